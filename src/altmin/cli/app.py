@@ -1,0 +1,52 @@
+"""The tree of commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import altmin
+from altmin.cli import spatial
+from altmin.cli.running import reported
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(spatial.app, name="spatial")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"altmin {altmin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fit covariance models to replicated measurements. Try `altmin demo` first."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for its files.")] = Path("altmin-demo"),
+    seed: Annotated[int, typer.Option(min=0, help="Which network to simulate.")] = 0,
+) -> None:
+    """Simulate a station network with gaps, fit it, and draw the fit against the truth."""
+    with reported():
+        from altmin.experiments import demo
+
+        result = demo.run(out, seed)
+    print(result.model.summary())
+    print(
+        f"\nThe true nugget is {demo.TRUE_NUGGET}. At every pair of sites, the fitted curve is "
+        f"within {result.error:.1%} of the variance\nof the true one: see {result.figure}."
+        "\n\nThe two input files show the formats. To fit them yourself:"
+        f"\n  altmin spatial fit {result.observations} --sites {result.sites}"
+    )

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from altmin.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_READING = "Reading files (needed only where a file is ambiguous)"
+
+
+def reading_option(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel=_READING, show_default=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Out = Annotated[Path | None, typer.Option(help="Save the model here, for `altmin.load`.")]
+Plot = Annotated[Path | None, typer.Option(help="Draw a figure: .png, .svg, .pdf or .jpg.")]
+Tol = Annotated[float, typer.Option(help="The residual at which the fit has converged.")]
+MaxSweeps = Annotated[int, typer.Option(help="The most sweeps that the fit may take.")]
+
+Separator = Annotated[str | None, reading_option("The text between cells.")]
+Decimal = Annotated[str | None, reading_option("The decimal mark, '.' or ','.")]
+Sheet = Annotated[str | None, reading_option("The worksheet, or the array of an NPZ file.")]
+Missing = Annotated[list[str] | None, reading_option("A code for a gap, such as -999. Repeatable.")]
+SitesSeparator = Annotated[str | None, reading_option("--separator, for the sites.")]
+SitesDecimal = Annotated[str | None, reading_option("--decimal, for the sites.")]
+SitesSheet = Annotated[str | None, reading_option("--sheet, for the sites.")]
+
+
+def read_labelled(path: Path, **options: Any) -> Any:
+    """A table whose first row names its columns, or the plain array of an NPY or NPZ file."""
+    from altmin.io.reader import read_table
+
+    table: pd.DataFrame = read_table(path, header=True, **options)
+    return table.to_numpy() if path.suffix.lower() in (".npy", ".npz") else table
+
+
+def read_sites(path: Path, separator: str | None, decimal: str | None, sheet: str | None) -> Any:
+    """The sites, with any error naming the options that apply to this file."""
+    try:
+        return read_labelled(path, separator=separator, decimal=decimal, sheet=sheet)
+    except InputError as error:
+        raise InputError(
+            re.sub(r" --(?=separator|decimal|sheet)", " --sites-", str(error))
+        ) from error

@@ -1,0 +1,74 @@
+"""What every command does around its work: messages, exit status and Ctrl-C."""
+
+import json
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import typer
+
+from altmin.core.convergence import Convergence
+from altmin.core.errors import InputError
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+
+class Result(Protocol):
+    @property
+    def convergence(self) -> Convergence: ...
+
+    def summary(self) -> str: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Show each warning as one line, and bad input as one message with status 2."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {message}", file=sys.stderr
+        )
+        try:
+            yield
+        except (InputError, OSError, MemoryError) as error:
+            print(f"Error: {str(error) or 'Out of memory.'}", file=sys.stderr)
+            raise typer.Exit(BAD_INPUT) from error
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C end the process at once, even inside LAPACK. Write no file meanwhile."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def check_paths(inputs: list[Path | None], out: Path | None, plot: Path | None) -> None:
+    """Refuse unusable output paths before the work, not after it."""
+    from altmin.io.output import check_outputs
+
+    check_outputs([out, plot], inputs)
+    if plot is not None:
+        from altmin.plot.files import figure_format
+
+        figure_format(plot)
+
+
+def finish(result: Result, as_json: bool) -> None:
+    """Print `result`, and exit with status 3 if its fit did not converge."""
+    if as_json:
+        # Strict JSON has no NaN or infinity.
+        fields = json.loads(json.dumps(result.to_dict()), parse_constant=lambda _: None)
+        print(json.dumps(fields))
+    else:
+        print(result.summary())
+    if result.convergence.failed:
+        raise typer.Exit(NOT_CONVERGED)

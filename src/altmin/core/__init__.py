@@ -1,0 +1,1 @@
+"""What every family shares: the loop, errors, and Gaussian conditioning with gaps."""

@@ -1,0 +1,129 @@
+"""Kernels over a run of gap patterns, each with a block of one symmetric matrix.
+
+Pattern g has the block at the rows and columns `columns[starts[g]:starts[g + 1]]`. `inverses`
+holds the inverse blocks, K, end to end. Sums fill the lower triangle of `total` alone.
+"""
+
+import math
+
+import numpy as np
+
+from altmin.core.arrays import FloatArray, IntArray
+from altmin.core.cholesky import mirror_lower
+from altmin.core.jit import fortran_routine, kernel
+
+_potrf = fortran_routine("lapack", "dpotrf")
+_potri = fortran_routine("lapack", "dpotri")
+_gemm = fortran_routine("blas", "dgemm")
+# Fortran's upper triangle is the lower one of a C array.
+_UPPER, _PLAIN = ord("U"), ord("N")
+
+
+@kernel
+def _gather(matrix: FloatArray, index: IntArray, block: FloatArray) -> None:
+    for i in range(len(index)):
+        row = matrix[index[i]]
+        for j in range(i + 1):
+            block[i, j] = row[index[j]]
+
+
+@kernel
+def _scatter(weight: float, block: FloatArray, index: IntArray, total: FloatArray) -> None:
+    for i in range(len(index)):
+        row = total[index[i]]
+        for j in range(i + 1):
+            row[index[j]] += weight * block[i, j]
+
+
+@kernel
+def invert(
+    matrix: FloatArray,
+    columns: IntArray,
+    starts: IntArray,
+    counts: FloatArray,
+    inverses: FloatArray,
+    failed: IntArray,
+) -> float:
+    """Fill `inverses`, and return Σ count · log det block, or NaN if a block is indefinite."""
+    logdet, offset = 0.0, 0
+    for g in range(len(counts)):
+        index = columns[starts[g] : starts[g + 1]]
+        k = len(index)
+        if k == 0:
+            continue
+        block = inverses[offset : offset + k * k].reshape(k, k)
+        offset += k * k
+        _gather(matrix, index, block)
+        _potrf((_UPPER, k, block, k, failed))
+        if failed[0]:
+            return np.nan
+        for i in range(k):
+            logdet += 2 * counts[g] * math.log(block[i, i])
+        _potri((_UPPER, k, block, k, failed))
+        mirror_lower(block)
+    return logdet
+
+
+@kernel
+def add_up(
+    inverses: FloatArray,
+    columns: IntArray,
+    starts: IntArray,
+    counts: FloatArray,
+    middle: FloatArray,
+    scratch: FloatArray,
+    total: FloatArray,
+) -> None:
+    """Add count · KMK to `total`, with M the block of `middle`; count · K if that is empty."""
+    offset = 0
+    for g in range(len(counts)):
+        index = columns[starts[g] : starts[g + 1]]
+        k = len(index)
+        term = inverses[offset : offset + k * k].reshape(k, k)
+        offset += k * k
+        if k and len(middle):
+            inverse, term = term, scratch[: k * k].reshape(k, k)
+            half = scratch[k * k :]
+            _gather(middle, index, term)
+            mirror_lower(term)
+            _gemm((_PLAIN, _PLAIN, k, k, k, 1.0, inverse, k, term, k, 0.0, half, k))
+            _gemm((_PLAIN, _PLAIN, k, k, k, 1.0, half, k, inverse, k, 0.0, term, k))
+        _scatter(counts[g], term, index, total)
+
+
+@kernel
+def solve_rows(
+    inverses: FloatArray,
+    columns: IntArray,
+    starts: IntArray,
+    row_starts: IntArray,
+    precision: FloatArray,
+    scratch: FloatArray,
+    rows: FloatArray,
+) -> None:
+    """Overwrite the block's cells in each row z.
+
+    Given the `precision` P, they are its gaps, and become their conditional means. If that is
+    empty, they are its observed cells, and become Kz.
+    """
+    offset = 0
+    for g in range(len(starts) - 1):
+        index = columns[starts[g] : starts[g + 1]]
+        k = len(index)
+        inverse = inverses[offset : offset + k * k].reshape(k, k)
+        offset += k * k
+        for t in range(row_starts[g], row_starts[g + 1]):
+            row = rows[t]
+            for i in range(k):
+                if len(precision):
+                    weights, total = precision[index[i]], 0.0
+                    for j in range(len(row)):
+                        total -= weights[j] * row[j]
+                    scratch[i] = total
+                else:
+                    scratch[i] = row[index[i]]
+            for i in range(k):
+                total = 0.0
+                for j in range(k):
+                    total += inverse[i, j] * scratch[j]
+                row[index[i]] = total

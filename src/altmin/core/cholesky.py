@@ -1,0 +1,79 @@
+"""A factored covariance matrix, and the change of coordinates that whitens it.
+
+Large products go through SciPy's BLAS alone, because NumPy's has its own threads, and the two
+pools slow each other down.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from altmin.core.arrays import FloatArray
+from altmin.core.jit import kernel
+
+
+@kernel
+def mirror_lower(matrix: FloatArray) -> FloatArray:
+    """Copy the lower triangle of a square `matrix` onto its upper one, in place."""
+    size, tile = len(matrix), 32
+    for top in range(0, size, tile):
+        for left in range(0, top + 1, tile):
+            for i in range(top, min(top + tile, size)):
+                for j in range(left, min(left + tile, i)):
+                    matrix[j, i] = matrix[i, j]
+    return matrix
+
+
+def gram(columns: FloatArray) -> FloatArray:
+    """AᵀA for A = `columns`, exactly symmetric."""
+    if columns.flags.c_contiguous:
+        return mirror_lower(blas.dsyrk(1.0, columns.T).T)
+    return mirror_lower(blas.dsyrk(1.0, columns, trans=1).T)
+
+
+def product(left: FloatArray, right: FloatArray) -> FloatArray:
+    """`left @ right`, without copying either, in whichever order it is stored."""
+    flip_left, flip_right = not left.flags.c_contiguous, not right.flags.c_contiguous
+    first, second = (right if flip_right else right.T), (left if flip_left else left.T)
+    return np.asarray(blas.dgemm(1.0, first, second, trans_a=flip_right, trans_b=flip_left)).T
+
+
+class Cholesky:
+    """Ω = LLᵀ. Raises `LinAlgError` unless Ω is positive definite.
+
+    Vectors are the rows of an array. The methods that transform an array may overwrite it.
+    """
+
+    def __init__(self, matrix: FloatArray) -> None:
+        self.matrix = matrix
+        self._lower, failed = lapack.dpotrf(matrix.T, lower=1)
+        if failed:
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        self.logdet = 2 * float(np.log(self._lower.diagonal()).sum())
+
+    @cached_property
+    def _inverse_lower(self) -> FloatArray:
+        return np.asarray(lapack.dtrtri(self._lower, lower=1)[0])
+
+    @cached_property
+    def inverse(self) -> FloatArray:
+        """Ω⁻¹."""
+        return mirror_lower(lapack.dlauum(self._inverse_lower.T, lower=0)[0].T)
+
+    @cached_property
+    def inflation(self) -> float:
+        """The mean of ΩᵢᵢΩ⁻¹ᵢᵢ: a condition number that ignores the units of each variable."""
+        precisions = np.einsum("ij,ij->j", self._inverse_lower, self._inverse_lower)
+        return float(precisions @ self.matrix.diagonal()) / len(precisions)
+
+    def apply(self, rows: FloatArray, *, inverse: bool, transpose: bool) -> FloatArray:
+        """Mx for each row x, where M is L, Lᵀ, L⁻¹ or L⁻ᵀ."""
+        factor = self._inverse_lower if inverse else self._lower
+        return np.asarray(blas.dtrmm(1.0, factor, rows.T, 0, 1, transpose, overwrite_b=1)).T
+
+    def congruence(self, symmetric: FloatArray, *, inverse: bool, transpose: bool) -> FloatArray:
+        """MSMᵀ for a `symmetric` S, with M as in `apply`."""
+        factor = self._inverse_lower if inverse else self._lower
+        half = self.apply(symmetric, inverse=inverse, transpose=transpose)
+        return np.asarray(blas.dtrmm(1.0, factor, half.T, 1, 1, not transpose, overwrite_b=1)).T

@@ -1,0 +1,93 @@
+"""What a user may ask of an iterative fit, and how the fit ended."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+from altmin.core.errors import ConvergenceWarning, InputError, warn
+
+Status = Literal[
+    "running",
+    "converged",
+    "feasible",
+    "early_stopped",
+    "sweep_limit",
+    "stalled",
+    "unbounded",
+    "non_finite",
+]
+
+_FAILURES: dict[Status, str] = {
+    "sweep_limit": "it reached `max_sweeps`; raise that to go on",
+    "stalled": "no step lowers the objective; rounding may put `tol` out of reach",
+    "unbounded": "the objective falls without limit, so there is no best fit",
+    "non_finite": "the objective or the residual is not finite",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Convergence:
+    """How a fit ended. `history` is the minimised objective at the start and after each sweep."""
+
+    status: Status
+    residual: float
+    history: tuple[float, ...]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the residual met the tolerance."""
+        return self.status == "converged"
+
+    @property
+    def failed(self) -> bool:
+        """Whether the fit ended in a way that nobody asked for."""
+        return self.status in _FAILURES
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.history) - 1
+
+    def summary(self) -> str:
+        sweeps = f"{self.sweeps} sweep{'s' * (self.sweeps != 1)}"
+        return f"{self.status} after {sweeps}, residual {self.residual:.1e}"
+
+    def __repr__(self) -> str:
+        return f"<Convergence: {self.summary()}>"
+
+    def warn_if_failed(self) -> None:
+        """Public functions call this on their final result, and on no trial run."""
+        if self.failed:
+            reason = _FAILURES[self.status]
+            warn(f"The fit did not converge ({self.summary()}): {reason}.", ConvergenceWarning)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("converged", "status", "sweeps", "residual", "history")
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(fields["status"], float(fields["residual"]), tuple(fields["history"]))
+
+
+Callback = Callable[[Convergence], bool | None]
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The options that every iterative fit takes."""
+
+    tol: float
+    max_sweeps: int
+    accelerate: bool = True
+    progress: bool = False
+    callback: Callback | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
+            raise InputError(f"`tol` is {self.tol!r}, but must be a number, zero or more.")
+        if not (isinstance(self.max_sweeps, Integral) and self.max_sweeps >= 0):
+            raise InputError(
+                f"`max_sweeps` is {self.max_sweeps!r}, but must be a whole number, zero or more."
+            )

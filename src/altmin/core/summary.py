@@ -1,0 +1,14 @@
+"""The plain-text layout that every `summary()` shares."""
+
+from collections.abc import Mapping
+
+
+def figure(number: float) -> str:
+    """Four significant digits, but whole numbers in full while they are short enough to read."""
+    return f"{number:,.0f}" if 1e3 <= abs(number) < 1e10 else f"{number:.4g}"
+
+
+def layout(title: str, rows: Mapping[str, str]) -> str:
+    """A title over aligned rows of name and value."""
+    width = max(map(len, rows))
+    return "\n".join([title, *(f"  {name:<{width}}  {value}" for name, value in rows.items())])

@@ -1,0 +1,1 @@
+"""Linear covariance models, Ω(p) = Σ pₖFₖ."""

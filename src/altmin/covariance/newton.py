@@ -1,0 +1,169 @@
+"""A Newton method for a few coefficients, some of which may not be negative.
+
+Each sweep minimises a quadratic model under the bounds, then searches along that step. The
+model's curvature is costly, so it is taken afresh only once the fit has moved some way. In
+between, BFGS corrects it from the gradients, which also makes up for its being approximate.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import nnls
+
+from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.convergence import Controls, Convergence
+from altmin.core.loop import Stop, iterate
+
+# Distances are root-mean-square relative changes of the covariance matrix, like the residual.
+_STALE_DISTANCE = 0.1
+_SECANT_DISTANCE = 0.2
+# Nearly equal terms make the curvature singular. Damping the step leaves the optimum unchanged.
+_DAMPING = 1e-12
+_TRIALS = 30
+
+
+class Point(Protocol):
+    """An objective at one vector of coefficients."""
+
+    @property
+    def objective(self) -> float: ...
+
+    @property
+    def rounding(self) -> float:
+        """The size of a change in the objective that rounding could explain."""
+
+    def gradient(self) -> FloatArray: ...
+
+    def curvature(self) -> FloatArray:
+        """A positive semidefinite stand-in for the Hessian."""
+
+    def release(self) -> None:
+        """Free the working memory. Neither derivative will be asked for again."""
+
+
+P = TypeVar("P", bound=Point)
+
+
+@dataclass(frozen=True)
+class Iterate(Generic[P]):
+    """A point, with the quadratic model there and the step that minimises it."""
+
+    coefficients: FloatArray
+    point: P
+    gradient: FloatArray
+    curvature: FloatArray
+    travelled: float
+    step: FloatArray
+    residual: float
+
+    @property
+    def objective(self) -> float:
+        return self.point.objective
+
+
+@dataclass(frozen=True)
+class Newton(Generic[P]):
+    """Minimises what `evaluate` gives, which raises `LinAlgError` outside its domain.
+
+    The residual is √(sᵀHs / `unit`) for the step s and curvature H. It is the length of the
+    projected gradient in the metric H⁻¹, so no choice of units or of basis changes it. `unit` is
+    sᵀHs for a step that doubles the covariance matrix.
+    """
+
+    evaluate: Callable[[FloatArray], P]
+    nonnegative: BoolArray
+    unit: float
+
+    def minimise(self, start: FloatArray, controls: Controls) -> tuple[Iterate[P], Convergence]:
+        point = self.evaluate(start)
+        first = self._plan(start, point, point.gradient(), point.curvature(), 0.0)
+        return iterate(lambda state: self._sweep(state, controls.accelerate), first, controls)
+
+    def _sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
+        fraction, coefficients, point = self._search(last)
+        gradient = point.gradient()
+        distance = fraction * last.residual
+        curvature, travelled = last.curvature, last.travelled + distance
+        if travelled > _STALE_DISTANCE or not accelerate:
+            curvature, travelled = point.curvature(), 0.0
+        if accelerate and distance < _SECANT_DISTANCE:
+            curvature = _secant(curvature, fraction * last.step, gradient - last.gradient)
+        return self._plan(coefficients, point, gradient, curvature, travelled)
+
+    def _search(self, last: Iterate[P]) -> tuple[float, FloatArray, P]:
+        """Shorten the step until the objective falls by a fair part of what its slope promises."""
+        slope, fraction = float(last.gradient @ last.step), 1.0
+        for _ in range(_TRIALS):
+            coefficients = last.coefficients + fraction * last.step
+            try:
+                point = self.evaluate(coefficients)
+            except np.linalg.LinAlgError:
+                fraction /= 2
+                continue
+            change = point.objective - last.objective
+            if change <= 1e-4 * fraction * slope + last.point.rounding:
+                return fraction, coefficients, point
+            point.release()
+            parabola_minimum = fraction * slope / (2 * (fraction * slope - change))
+            fraction *= min(0.5, max(0.25, parabola_minimum))
+        raise Stop("stalled")
+
+    def _plan(
+        self,
+        coefficients: FloatArray,
+        point: P,
+        gradient: FloatArray,
+        curvature: FloatArray,
+        travelled: float,
+    ) -> Iterate[P]:
+        point.release()
+        step, decrement = _bounded_step(curvature, gradient, coefficients, self.nonnegative)
+        residual = math.sqrt(decrement / self.unit)
+        return Iterate(coefficients, point, gradient, curvature, travelled, step, residual)
+
+
+def _secant(curvature: FloatArray, step: FloatArray, change: FloatArray) -> FloatArray:
+    """The BFGS update for a `change` of gradient, with Powell's damping to keep it definite."""
+    predicted = curvature @ step
+    expected, found = step @ predicted, step @ change
+    if not expected > 0:
+        return curvature
+    if found < 0.2 * expected:
+        trust = 0.8 * expected / (expected - found)
+        change, found = trust * change + (1 - trust) * predicted, 0.2 * expected
+    gained, lost = change / math.sqrt(found), predicted / math.sqrt(expected)
+    return np.asarray(curvature + gained[:, None] * gained - lost[:, None] * lost)
+
+
+def _bounded_step(
+    curvature: FloatArray, gradient: FloatArray, coefficients: FloatArray, nonnegative: BoolArray
+) -> tuple[FloatArray, float]:
+    """The s that minimises gᵀs + sᵀHs / 2 and keeps the marked coefficients ≥ 0, and sᵀHs."""
+    if not math.isfinite(curvature.sum() + gradient.sum()):
+        return gradient, math.nan
+    # With the free coefficients first, the factor's last block is the bounded problem alone.
+    order, n_free = np.argsort(nonnegative, kind="stable"), np.count_nonzero(~nonnegative)
+    diagonal = curvature.diagonal()[order]
+    scales = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    scaled = curvature[order][:, order] / scales / scales[:, None]
+    damping, failed = _DAMPING, True
+    while failed:
+        factor, failed = lapack.dpotrf(scaled + damping * np.eye(len(order)))
+        damping *= 100
+    target = lapack.dtrtrs(factor, -gradient[order] / scales, trans=1)[0]
+
+    step = np.zeros(len(order))
+    if n_free < len(order):
+        block, current = factor[n_free:, n_free:], coefficients[order[n_free:]]
+        wanted = target[n_free:] + block @ (current * scales[n_free:])
+        best = nnls(block, wanted, maxiter=30 * len(order))[0] / scales[n_free:]
+        step[n_free:] = best - current
+    if n_free:
+        rest = target[:n_free] - factor[:n_free] @ (step * scales)
+        step[:n_free] = lapack.dtrtrs(factor[:n_free, :n_free], rest)[0] / scales[:n_free]
+    whitened = factor @ (step * scales)
+    return step[np.argsort(order)], float(whitened @ whitened)

@@ -1,0 +1,1 @@
+"""Runs that show the library at work on data with a known truth."""

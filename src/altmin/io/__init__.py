@@ -1,0 +1,1 @@
+"""Tables in and out, labels, and archives of arrays."""

@@ -1,0 +1,75 @@
+"""From a grid of text cells to a table of numbers, dates and identifiers."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from altmin.core.errors import InputError
+from altmin.io import cells
+from altmin.io.grids import Grid
+from altmin.io.labels import plain_name
+
+_KINDS = ("site", "station", "sensor", "location", "id", "code", "name")
+_IDENTIFIER_NAMES = {kind + ending for kind in _KINDS for ending in ("", "id", "code", "name")}
+# Leading zeros, or more digits than a float holds, would be lost in a number.
+_ONLY_AN_IDENTIFIER = r"^(0\d+|\d{16,})$"
+
+
+def typed_table(
+    grid: Grid, *, header: bool | None, decimal: str | None, missing: Collection[str], point: bool
+) -> pd.DataFrame:
+    """Give each column its type. `point` says that a decimal point is usual in such a file."""
+    first_row, columns = grid
+    first = pa.array([cell.strip() for cell in first_row], pa.large_string())
+    if header is None:
+        header = _is_header(first, columns)
+    names: list[Any] = first.to_pylist() if header else list(range(len(first)))
+    if not header:
+        columns = [pa.concat_arrays([first[j : j + 1], column]) for j, column in enumerate(columns)]
+
+    # All cells are judged at once, column after column, since a table may be very wide.
+    flat, shape = pa.concat_arrays(columns), (len(columns), len(columns[0]))
+    blank = np.asarray(pc.equal(flat, "")).reshape(shape)
+    named_as_id = np.array([plain_name(str(name)) in _IDENTIFIER_NAMES for name in names])
+    if decimal is None:
+        measured = flat.filter(np.repeat(~named_as_id, shape[1])) if named_as_id.any() else flat
+        decimal = cells.decimal_mark(measured, point_is_usual=point)
+    numbers = cells.parse_numbers(flat, decimal).reshape(shape)
+    codes = cells.parse_numbers(pa.array(list(missing), pa.string()), decimal)
+    gaps = cells.is_gap(flat, missing).reshape(shape) | np.isin(numbers, codes)
+    numbers[gaps] = np.nan
+    padded = cells.matches(flat, _ONLY_AN_IDENTIFIER).reshape(shape)
+    is_text = named_as_id | ((np.isnan(numbers) & ~gaps) | padded).any(axis=1)
+    is_whole = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)) | blank.all(axis=0)
+
+    rows = ~blank.all(axis=0)
+    if not rows.any():
+        raise InputError("It has a header, but no rows below it.")
+    table: dict[int, Any] = {}
+    for j, column in enumerate(columns):
+        if is_text[j]:
+            absent = blank[j] if named_as_id[j] else gaps[j]
+            texts = column.filter(rows).to_pandas().mask(absent[rows])
+            table[j] = texts if named_as_id[j] else cells.parse_dates(texts)
+        elif not blank[j].all() or (header and names[j]):
+            table[j] = numbers[j, rows].astype(np.int64 if is_whole[j].all() else float)
+    return pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
+
+
+def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
+    """A first row of numbers is data, unless they look like identifiers."""
+    if not (cells.is_number(first) | cells.is_gap(first)).all():
+        return True
+    names = [name for name in first.to_pylist() if name]
+    if len(set(names)) < len(names) or not all(map(str.isdigit, names)):
+        return False
+    if sum(cells.matches(column[:50], "[.,]").any() for column in columns) * 2 > len(columns) > 2:
+        return True
+    raise InputError(
+        "Its first row holds distinct whole numbers, which could be names or data. "
+        "Say which with --header or --no-header (`header=`)."
+    )

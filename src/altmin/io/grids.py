@@ -1,0 +1,154 @@
+"""Text files and worksheets as grids of text cells, without their title rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from altmin.core.errors import InputError, listing
+from altmin.io import cells
+from altmin.io.labels import label_text
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# In order of preference, as a comma may also be a decimal mark.
+_SEPARATORS = "\t;|,"
+_HEAD_LINES = 60
+
+#: The first row, and the columns below it.
+Grid = tuple[list[str], list[pa.Array]]
+
+
+def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
+    """The cells of a delimited text file, and the separator between them."""
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
+    head = list(islice(io.StringIO(text[: 2**22], newline=""), _HEAD_LINES))
+    separator = separator or _sniff_separator(head)
+    if separator == " " or len(separator) > 1:
+        text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
+        text = re.sub(r" +" if separator == " " else re.escape(separator), "\t", text)
+        return text_grid(text.encode(), "\t")
+
+    reader = csv.reader(head, delimiter=separator)
+    rows = [(row, reader.line_num) for row in reader]
+    first_row, n_lines = rows[_first_table_row([row for row, _ in rows])]
+    below = [row for row, line in rows if line > n_lines and any(map(str.strip, row))]
+    width = max(len(first_row), _usual([len(row) for row in below]))
+    if len(first_row) == width - 1:
+        # R leaves out the header of its row names; some programs end each row with a separator.
+        has_last = any(row[-1].strip() for row in below)
+        first_row = ["", *first_row] if has_last else [*first_row, ""]
+    body = text[sum(map(len, head[:n_lines])) :]
+    return (first_row, _split_rows(body, separator, len(first_row), n_lines)), separator
+
+
+def _usual(counts: Sequence[int]) -> int:
+    return Counter(counts).most_common(1)[0][0] if counts else 0
+
+
+def _sniff_separator(head: list[str]) -> str:
+    """Judge by a few lines from the middle, away from titles and footnotes."""
+    lines = [re.sub(r'"[^"]*"|["\']', "x", line.strip("\r\n")) for line in head if line.strip()]
+    middle = len(lines) // 2
+    sample = "\n".join(lines[middle : middle + min(5, (middle + 1) // 2 or 1)])
+    if not any(separator in sample for separator in _SEPARATORS):
+        return " " if " " in sample.strip() and " " in lines[0].strip() else ","
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(sample, delimiters=_SEPARATORS).delimiter
+    except csv.Error:
+        raise InputError(
+            "Its rows have unequal numbers of cells, whichever the separator is. "
+            "Name it with --separator (`separator=`) to see which row is at fault."
+        ) from None
+
+
+def _first_table_row(rows: Sequence[Sequence[str]]) -> int:
+    """Skip empty rows, comments, and words that fill only the left of the table's width."""
+    filled = [[j for j, cell in enumerate(row) if cell.strip()] for row in rows]
+    if not any(filled):
+        raise InputError("It is empty.")
+    last_column = _usual([columns[-1] for columns in filled if columns][::-1])
+    for i, columns in enumerate(filled):
+        if not columns:
+            continue
+        lead = rows[i][columns[0]].strip()
+        short = columns[-1] < last_column and len(columns) <= max(2, last_column / 2)
+        is_title = (
+            short and any(map(str.isalpha, lead)) and not cells.is_number(pa.array([lead]))[0]
+        )
+        if not (is_title or (lead.startswith("#") and columns[-1] != last_column)):
+            return i
+    raise InputError("It holds only comments.")
+
+
+def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> list[pa.Array]:
+    names = [str(j) for j in range(width)]
+    uneven: list[Any] = []
+
+    def judge(row: Any) -> str:
+        if row.text.strip(f"{separator} \t") and not row.text.startswith("#"):
+            uneven.append(row)
+            return "error"
+        return "skip"
+
+    encoded = body.rstrip("\x1a").encode() + b"\n"
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(encoded),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise
+        row = uneven[0]
+        line = n_lines_above + len(body[: max(body.find(row.text), 0)].splitlines()) + 1
+        raise InputError(
+            f"Line {line} has {row.actual_columns} cell{'s' * (row.actual_columns != 1)}, but the "
+            f"table has {width} columns, separated by {separator!r}. It starts {row.text[:40]!r}."
+        ) from error
+    return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+
+
+def sheet_grid(path: Path, sheet: str | None) -> Grid:
+    """The cells of a workbook's only table, or of the named `sheet`."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = book.sheet_names
+            sheets = [book.get_sheet_by_name(name) for name in names if sheet in (None, name)]
+    except CalamineError as error:
+        raise InputError(f"It is not a readable workbook ({error}).") from error
+    sheets = [candidate for candidate in sheets if candidate.height > 1] or sheets[:1]
+    if len(sheets) != 1:
+        raise InputError(f"Its sheets are {listing(names)}. Choose one with --sheet (`sheet=`).")
+    rows = [[_cell_text(cell) for cell in row] for row in sheets[0].to_python()]
+    first = _first_table_row(rows[:_HEAD_LINES])
+    below = rows[first + 1 :]
+    return rows[first], [
+        pa.array([row[j] for row in below], pa.large_string()) for j in range(len(rows[first]))
+    ]
+
+
+def _cell_text(cell: object) -> str:
+    text = label_text(cell)
+    # A stored 1.234 must not be taken for text with a thousands mark.
+    return (
+        text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
+    )

@@ -1,0 +1,55 @@
+"""Labels match by their text: 7 matches "7", but not "007"."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from altmin.core.errors import InputError, listing
+
+
+def label_text(label: object) -> str:
+    """The text of a label. A missing one is empty."""
+    if isinstance(label, str):
+        return label.strip()
+    if isinstance(label, float | np.floating):
+        # pandas and spreadsheets hold whole numbers as floats.
+        return "" if np.isnan(label) else str(label).removesuffix(".0")
+    return "" if label is None or label is pd.NA else str(label).removesuffix(" 00:00:00")
+
+
+def label_texts(labels: Iterable[object]) -> list[str]:
+    return [label_text(label) for label in _listed(labels)]
+
+
+def storable_labels(labels: Iterable[object]) -> list[int | str]:
+    """Labels for JSON: whole numbers stay numbers, and the rest become their text."""
+    return [label if type(label) is int else label_text(label) for label in _listed(labels)]
+
+
+def require_distinct(labels: Iterable[object], what: str) -> None:
+    """Refuse labels that repeat, since they could not be matched."""
+    if repeated := [text for text, count in Counter(label_texts(labels)).items() if count > 1]:
+        raise InputError(f"The {what} label {listing(repeated)} appears more than once.")
+
+
+@functools.lru_cache(maxsize=2**14)
+def plain_name(header: str) -> str:
+    """A header without its case, spacing, punctuation or bracketed unit."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", header.casefold())
+
+
+def columns_named(frame: pd.DataFrame, names: Sequence[str]) -> list[Any]:
+    """The columns of `frame` that go by one of `names`, in the order of `names`."""
+    rank = {plain_name(name): place for place, name in enumerate(names)}
+    plain = {column: plain_name(str(column)) for column in frame.columns.tolist()}
+    return sorted((name for name in plain if plain[name] in rank), key=lambda c: rank[plain[c]])
+
+
+def _listed(labels: Iterable[object]) -> Iterable[object]:
+    # An index is slow to iterate over, and its list holds plain Python values.
+    return labels.tolist() if isinstance(labels, pd.Index) else labels

@@ -1,0 +1,108 @@
+"""The one reader of tables, for the library and every command."""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from altmin.core.errors import InputError, listing, require_choice
+from altmin.core.resources import require_memory
+from altmin.io.archive import read_arrays
+from altmin.io.columns import typed_table
+from altmin.io.grids import sheet_grid, text_grid
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Reading text takes up to this many bytes of memory for each byte of the file.
+_TEXT_OVERHEAD = 16
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: Iterable[str | float] | str | float = (),
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV or TSV (also gzipped), Parquet, a workbook, NPY or NPZ.
+
+    A column of numbers becomes numeric, and one of unambiguous dates becomes dates. Any other
+    stays text, as do identifiers such as `007`. Options are needed only where the file is
+    ambiguous, and the error then names the one to give.
+
+    Parameters
+    ----------
+    header
+        Whether the first row of the table names its columns.
+    separator, decimal
+        The text between cells, and the decimal mark, "." or ",".
+    missing
+        Codes for a gap, such as -999, besides an empty cell and `NA` in its usual spellings.
+    sheet
+        The worksheet, or the array in an NPZ file.
+    """
+    require_choice("decimal", decimal, (None, ".", ","))
+    codes = [missing] if isinstance(missing, str | int | float) else missing
+    words, file = [str(code) for code in codes], Path(path)
+    suffix = file.suffix.lower()
+    try:
+        if suffix in (".parquet", ".pq"):
+            return _without_codes(_read_parquet(file), words)
+        if suffix in (".npy", ".npz"):
+            return _without_codes(_read_array(file, sheet), words)
+        if suffix in _WORKBOOKS:
+            grid = sheet_grid(file, sheet)
+        else:
+            grid, separator = text_grid(_read_bytes(file), separator)
+        return typed_table(
+            grid, header=header, decimal=decimal, missing=words, point=separator != ";"
+        )
+    except InputError as error:
+        raise InputError(f"Cannot read {path}. {error}") from error
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {path}: {reason}.") from error
+
+
+def _read_bytes(file: Path) -> bytes:
+    require_memory(_TEXT_OVERHEAD * file.stat().st_size, "Reading it")
+    if file.suffix.lower() != ".gz":
+        return file.read_bytes()
+    pieces: list[bytes] = []
+    with gzip.open(file) as stream:
+        while piece := stream.read(2**24):
+            pieces.append(piece)
+            require_memory(_TEXT_OVERHEAD * sum(map(len, pieces)), "Reading the first part of it")
+    return b"".join(pieces)
+
+
+def _read_parquet(file: Path) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(file) as parquet:
+        require_memory(16 * parquet.metadata.num_rows * parquet.metadata.num_columns, "Reading it")
+        frame: pd.DataFrame = parquet.read().to_pandas(date_as_object=False)
+    return frame
+
+
+def _read_array(file: Path, name: str | None) -> pd.DataFrame:
+    arrays = read_arrays(file)
+    chosen = [array for key, array in arrays.items() if name in (None, key)]
+    if len(chosen) != 1:
+        raise InputError(f"Its arrays are {listing(arrays)}. Choose one with --sheet (`sheet=`).")
+    if chosen[0].ndim not in (1, 2):
+        raise InputError(f"Its array has shape {chosen[0].shape}, but a table has two dimensions.")
+    return pd.DataFrame(chosen[0], copy=False)
+
+
+def _without_codes(frame: pd.DataFrame, words: list[str]) -> pd.DataFrame:
+    if not words:
+        return frame
+    numbers = pd.to_numeric(pd.Series(words), errors="coerce").dropna().to_numpy(dtype=float)
+    return frame.mask(frame.isin([*words, *numbers, *numbers.astype(np.float32)]))

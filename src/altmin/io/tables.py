@@ -1,0 +1,86 @@
+"""From the tables and arrays that users pass, to plain float arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from altmin.core.arrays import FloatArray
+from altmin.core.errors import InputError
+from altmin.io import cells
+from altmin.io.labels import label_text
+
+
+def as_frame(table: object) -> pd.DataFrame | None:
+    """A pandas, Polars or Arrow table as pandas, or None for anything else.
+
+    A pandas series is one row, labelled by its index.
+    """
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        if table.index.nlevels > 1:
+            return table.rename("value").reset_index()
+        return table.to_frame().T.reset_index(drop=True)
+    if isinstance(table, dict):
+        return pd.DataFrame(table)
+    if isinstance(table, np.ndarray | list | tuple):
+        return None
+    import narwhals
+
+    frame: Any = narwhals.from_native(table, eager_only=True, pass_through=True)
+    return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else None
+
+
+def numeric_array(values: Any, what: str) -> FloatArray:
+    """`values` as floats, which may share its memory. Masked entries are gaps."""
+    if isinstance(values, str) or hasattr(values, "__fspath__"):
+        raise InputError(f"{what} is a path. Read it first, with `altmin.read_table`.")
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it holds complex numbers")
+        array = np.asarray(np.ma.filled(np.asanyarray(values, dtype=float), np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a table or an array of numbers: {error}.") from error
+    if np.isinf(array).any():
+        position = tuple(np.argwhere(np.isinf(array))[0].tolist())
+        raise InputError(f"{what} has an infinite value at {position}. Use NaN for a gap.")
+    return array
+
+
+def numeric_columns(
+    frame: pd.DataFrame, what: str, row_labels: "pd.Index[Any] | None" = None
+) -> FloatArray:
+    """Every column of `frame` as floats. A cell that is not a finite number or a gap is refused."""
+
+    def refuse(row: int, column: int, fault: str) -> InputError:
+        named = row_labels is not None and not isinstance(row_labels, pd.RangeIndex)
+        label = f" ({label_text(row_labels[row])})" if named and row_labels is not None else ""
+        name = label_text(frame.columns[column])
+        return InputError(f"Row {row + 1}{label}, column {name!r} of {what} {fault}.")
+
+    numeric = np.array([dtype.kind in "fiub" for dtype in frame.dtypes.tolist()], dtype=bool)
+    if numeric.all():
+        values = frame.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        values = np.empty(frame.shape)
+        values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
+    for column in np.flatnonzero(~numeric).tolist():
+        texts = frame.iloc[:, column].astype("string").fillna("").tolist()
+        trimmed = pc.utf8_trim_whitespace(pa.array(texts, pa.string()))
+        gaps = cells.is_gap(trimmed)
+        bad = ~gaps & ~cells.is_number(trimmed)
+        if not bad.any():
+            decimal = cells.decimal_mark(trimmed, point_is_usual=True)
+            values[:, column] = cells.parse_numbers(trimmed, decimal)
+            bad = ~gaps & np.isnan(values[:, column])
+        if bad.any():
+            text = texts[bad.argmax()]
+            hint = "If it marks a gap, say so with --missing (`missing=` in `read_table`)"
+            raise refuse(int(bad.argmax()), column, f"is {text!r}, not a number. {hint}")
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0].tolist()
+        raise refuse(row, column, "is infinite")
+    return values

@@ -1,0 +1,6 @@
+"""Figures, as functions of a result. Each returns a Matplotlib figure."""
+
+from altmin.plot.files import save
+from altmin.plot.spatial import covariance_curve
+
+__all__ = ["covariance_curve", "save"]

@@ -1,0 +1,58 @@
+"""Figures of a spatial model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from altmin import spatial
+from altmin.core.arrays import FloatArray
+
+_MOST_DOTS = 20_000
+
+
+def covariance_curve(
+    model: spatial.Model,
+    observations: object = None,
+    *,
+    truth: Callable[[FloatArray], FloatArray] | None = None,
+) -> Figure:
+    """The fitted curve, over the covariances of site pairs if given the `observations`."""
+    figure = Figure(figsize=(7.5, 4.6), layout="constrained")
+    axes = figure.subplots()
+    if observations is not None:
+        _draw_pairs(axes, spatial.pair_covariances(model, observations))
+    # Squaring puts more points near zero, where the curve bends most.
+    distances = model.network.diameter * np.linspace(0, 1, 400) ** 2
+    axes.plot(distances, model.curve(distances), color="C3", linewidth=2, label="fitted curve")
+    if truth is not None:
+        axes.plot(distances, truth(distances), "k--", linewidth=1.2, label="true curve")
+    axes.plot(0, model.variance, "D", color="C3", clip_on=False, label="variance, with nugget")
+    axes.axhline(0, color="0.6", linewidth=0.6)
+    axes.set_xlim(0, 1.01 * model.network.diameter)
+    unit = "km" if model.network.geographic else "in the units of the coordinates"
+    axes.set(xlabel=f"distance ({unit})", ylabel="covariance")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="upper right", framealpha=0.85, edgecolor="none")
+    return figure
+
+
+def _draw_pairs(axes: Axes, pairs: pd.DataFrame) -> None:
+    # Pairs that share far fewer times than most would only stretch the axis.
+    steady = pairs[pairs["count"] >= pairs["count"].median() / 4]
+    dots = steady.sample(min(len(steady), _MOST_DOTS), random_state=0)
+    size = float(np.clip(600 / np.sqrt(len(dots)), 3, 22))
+    axes.scatter(
+        dots["distance"], dots["covariance"], size, color="C0", alpha=min(0.6, 0.1 + size / 50),
+        linewidths=0, rasterized=True, label="site pairs",
+    )  # fmt: skip
+    if len(pairs) >= 150:
+        bins = (15 * pairs["distance"].rank(pct=True) ** 0.5).round()
+        sums = pairs[["distance", "covariance"]].mul(pairs["count"], axis=0).groupby(bins).sum()
+        means = sums.div(pairs["count"].groupby(bins).sum(), axis=0)
+        axes.plot(
+            means["distance"], means["covariance"], "o", color="navy", markerfacecolor="white",
+            markersize=5, label="their mean by distance",
+        )  # fmt: skip

@@ -1,0 +1,165 @@
+"""The flexible curve as a linear model: a constant, Gaussians at many scales, and a nugget.
+
+No matrix is stored per scale. Each scale's squared length is half that of the one a few places
+before it, so with e = exp(−d²/s²) − 1 the next such term is e(2 + e). Making all the terms that
+way, a row at a time, is faster than reading them from memory, and exact to rounding.
+"""
+
+import math
+
+import numpy as np
+
+from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import mirror_lower
+from altmin.core.jit import fortran_routine, kernel
+from altmin.spatial.curves import GaussianMixture
+
+#: The nugget is at least this fraction of the curve's variance, which bounds the condition number.
+NUGGET_FLOOR = 1e-8
+_PER_HALVING = 4
+# Both are multiples of the network's diameter. Sites nearer than the second count as one place.
+_LONGEST = 4.0
+_SAME_PLACE = 1e-6
+
+_gemm = fortran_routine("blas", "dgemm")
+_PLAIN = ord("N")
+
+
+class FlexibleBasis:
+    """The terms 1, exp(−(d/s)²) for each of `scales`, and I, at the given squared distances.
+
+    Every term but the last carries its share of the nugget's floor on its diagonal, so that the
+    only constraint is that no coefficient is negative.
+    """
+
+    def __init__(self, sq_distances: FloatArray) -> None:
+        diameter = math.sqrt(sq_distances.max())
+        apart = sq_distances > (_SAME_PLACE * diameter) ** 2
+        neighbour = math.sqrt(np.median(sq_distances.min(axis=1, where=apart, initial=np.inf)))
+        steps = 2 * _PER_HALVING * math.log2(_LONGEST * diameter / (neighbour / 2))
+        # The slack keeps rounding from adding a scale on a regular grid.
+        n_scales = math.ceil(steps - 1e-3) + 1
+        self.scales = _LONGEST * diameter * 2 ** (-np.arange(n_scales) / (2 * _PER_HALVING))
+        self._rates = self.scales**-2.0
+        self._sq_distances = sq_distances
+        self._terms = np.zeros((n_scales + 1, len(sq_distances)))
+
+    def __len__(self) -> int:
+        return len(self.scales) + 2
+
+    def start(self, variance: float) -> FloatArray:
+        """Some weight at every scale: from there, one step goes most of the way."""
+        weights = np.exp(np.linspace(0.0, -2.0, len(self)))
+        weights[0], weights[-1] = weights[:8].sum(), 0.05 * weights.sum()
+        return np.asarray(weights * (variance / weights.sum()))
+
+    def curve(self, coefficients: FloatArray) -> GaussianMixture:
+        """The curve that these coefficients describe."""
+        used = coefficients[1:-1] > 0
+        return GaussianMixture(float(coefficients[0]), self.scales[used], coefficients[1:-1][used])
+
+    def combine(self, coefficients: FloatArray) -> FloatArray:
+        matrix = np.empty_like(self._sq_distances)
+        _combine(self._sq_distances, self._rates, self._terms, coefficients, matrix)
+        matrix.flat[:: len(matrix) + 1] += self.nugget(coefficients)
+        return mirror_lower(matrix)
+
+    def traces(self, matrix: FloatArray) -> FloatArray:
+        traces = np.zeros(len(self))
+        pairs = np.empty(len(matrix))
+        _add_pair_sums(self._sq_distances, self._rates, self._terms, matrix, pairs, traces)
+        traces[:-1] += (1 + NUGGET_FLOOR) * np.trace(matrix)
+        traces[-1] = np.trace(matrix)
+        return traces
+
+    def apply(self, rows: FloatArray) -> FloatArray:
+        images = np.empty((len(rows), len(self), rows.shape[1]))
+        by_site = np.empty((rows.shape[1], len(self._terms), len(rows)))
+        _multiply(self._sq_distances, self._rates, self._terms, rows.T.copy(), by_site)
+        # The kernel's terms are each less one, and without the floor.
+        shared = rows.sum(axis=1, keepdims=True) + NUGGET_FLOOR * rows
+        np.add(by_site.transpose(2, 1, 0), shared[:, None], out=images[:, :-1])
+        images[:, -1] = rows
+        return images
+
+    @staticmethod
+    def nugget(coefficients: FloatArray) -> float:
+        """The whole nugget, its floor included."""
+        return float(coefficients[-1] + NUGGET_FLOOR * coefficients[:-1].sum())
+
+
+@kernel
+def _fill_terms(sq_distances: FloatArray, rates: FloatArray, terms: FloatArray) -> None:
+    """Put exp(−rate · d²) − 1 for each rate in the rows of `terms` after the first."""
+    for k in range(_PER_HALVING):
+        term = terms[k + 1]
+        for j in range(len(sq_distances)):
+            # The longest scales have |x| < 1/8, where ten terms of the series are exact.
+            x, series = -rates[k] * sq_distances[j], 1.0
+            for order in range(10, 1, -1):
+                series = 1.0 + series * x * (1.0 / order)
+            term[j] = x * series
+    for k in range(_PER_HALVING, len(rates)):
+        longer, term = terms[k + 1 - _PER_HALVING], terms[k + 1]
+        for j in range(len(sq_distances)):
+            term[j] = longer[j] * (2.0 + longer[j])
+
+
+@kernel
+def _combine(
+    sq_distances: FloatArray,
+    rates: FloatArray,
+    terms: FloatArray,
+    coefficients: FloatArray,
+    matrix: FloatArray,
+) -> None:
+    """Fill the lower triangle of `matrix` with the curve."""
+    for i in range(len(matrix)):
+        row = matrix[i]
+        _fill_terms(sq_distances[i, : i + 1], rates, terms)
+        for j in range(i + 1):
+            row[j] = coefficients[0]
+        for k in range(1, len(terms)):
+            term, weight = terms[k], coefficients[k]
+            if weight != 0.0:
+                for j in range(i + 1):
+                    row[j] += weight * (1.0 + term[j])
+
+
+@kernel
+def _add_pair_sums(
+    sq_distances: FloatArray,
+    rates: FloatArray,
+    terms: FloatArray,
+    matrix: FloatArray,
+    pairs: FloatArray,
+    sums: FloatArray,
+) -> None:
+    """Add to `sums` each term's inner product with `matrix`, off the diagonal."""
+    for i in range(len(matrix)):
+        plain = 0.0
+        for j in range(i):
+            # Both halves: their rounding errors cancel only together.
+            pairs[j] = matrix[i, j] + matrix[j, i]
+            plain += pairs[j]
+        _fill_terms(sq_distances[i, :i], rates, terms)
+        for k in range(len(terms)):
+            term, total = terms[k], plain
+            for j in range(i):
+                total += pairs[j] * term[j]
+            sums[k] += total
+
+
+@kernel
+def _multiply(
+    sq_distances: FloatArray,
+    rates: FloatArray,
+    terms: FloatArray,
+    columns: FloatArray,
+    by_site: FloatArray,
+) -> None:
+    """Put row i of every term, times `columns`, in `by_site[i]`."""
+    n, r = columns.shape
+    for i in range(n):
+        _fill_terms(sq_distances[i], rates, terms)
+        _gemm((_PLAIN, _PLAIN, r, len(terms), n, 1.0, columns, r, terms, n, 0.0, by_site[i], r))
