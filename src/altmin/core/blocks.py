@@ -32,7 +32,8 @@ def _scatter(weight: float, block: FloatArray, index: IntArray, total: FloatArra
     for i in range(len(index)):
         row = total[index[i]]
         for j in range(i + 1):
-            row[index[j]] += weight * block[i, j]
+            # Both halves: the rounding errors of a product cancel only together.
+            row[index[j]] += weight / 2 * (block[i, j] + block[j, i])
 
 
 @kernel

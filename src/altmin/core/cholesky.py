@@ -62,10 +62,14 @@ class Cholesky:
         return mirror_lower(lapack.dlauum(self._inverse_lower.T, lower=0)[0].T)
 
     @cached_property
+    def precisions(self) -> FloatArray:
+        """The diagonal of Ω⁻¹."""
+        return np.asarray(np.einsum("ij,ij->j", self._inverse_lower, self._inverse_lower))
+
+    @property
     def inflation(self) -> float:
         """The mean of ΩᵢᵢΩ⁻¹ᵢᵢ: a condition number that ignores the units of each variable."""
-        precisions = np.einsum("ij,ij->j", self._inverse_lower, self._inverse_lower)
-        return float(precisions @ self.matrix.diagonal()) / len(precisions)
+        return float(self.precisions @ self.matrix.diagonal()) / len(self.matrix)
 
     def apply(self, rows: FloatArray, *, inverse: bool, transpose: bool) -> FloatArray:
         """Mx for each row x, where M is L, Lᵀ, L⁻¹ or L⁻ᵀ."""

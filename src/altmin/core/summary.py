@@ -11,4 +11,5 @@ def figure(number: float) -> str:
 def layout(title: str, rows: Mapping[str, str]) -> str:
     """A title over aligned rows of name and value."""
     width = max(map(len, rows))
-    return "\n".join([title, *(f"  {name:<{width}}  {value}" for name, value in rows.items())])
+    lines = [f"  {name:<{width}}  {value}" for name, value in rows.items()]
+    return "\n".join([title, *(line.replace("\n", "\n" + " " * (width + 4)) for line in lines)])

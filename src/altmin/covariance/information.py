@@ -19,13 +19,20 @@ from altmin.covariance.likelihood import Likelihood
 
 _PROBES = 16
 _MOST_PROBES = 64
+_MOST_ENTRIES = 2**16
 
 
-def estimate_information(likelihood: Likelihood, basis: Basis, cholesky: Cholesky) -> FloatArray:
-    """The (m, m) information at the factored matrix. Exact for small complete data."""
+def estimate_information(
+    likelihood: Likelihood, basis: Basis, cholesky: Cholesky, effort: int = 0
+) -> FloatArray:
+    """The (m, m) information at the factored matrix. Each unit of `effort` doubles the probes.
+
+    It is exact for complete data once there are as many probes as variables.
+    """
     data = likelihood.replicates
     n, n_replicates = data.values.shape[1], data.patterns.counts.sum()
     n_probes = min(round(_PROBES * n * n_replicates / data.n_cells), _MOST_PROBES)
+    n_probes = max(n_probes, min(n_probes << min(effort, 5), _MOST_ENTRIES // n))
     if len(data.patterns.counts) == 1:
         n_probes = min(n_probes, n)
     patterns = data.patterns.sample(n_probes)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from altmin.core.arrays import EPSILON, BoolArray, FloatArray
+from altmin.core.arrays import EPSILON, FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.covariance.basis import Basis
 from altmin.covariance.information import estimate_information
@@ -26,6 +26,7 @@ class LikelihoodPoint:
             raise np.linalg.LinAlgError("The matrix is too near to singular.")
         self.objective, self.loglik = evaluation.objective, evaluation.loglik
         self.mean_coefficients = evaluation.mean_coefficients
+        self.precisions = evaluation.cholesky.precisions
         self.rounding = EPSILON * (
             4 * inflation * likelihood.replicates.n_cells + 32 * abs(self.objective)
         )
@@ -33,8 +34,9 @@ class LikelihoodPoint:
     def gradient(self) -> FloatArray:
         return self._basis.traces(self._evaluation.gradient_matrix()) / 2
 
-    def curvature(self) -> FloatArray:
-        return estimate_information(self._likelihood, self._basis, self._evaluation.cholesky)
+    def curvature(self, effort: int) -> FloatArray:
+        cholesky = self._evaluation.cholesky
+        return estimate_information(self._likelihood, self._basis, cholesky, effort)
 
     def release(self) -> None:
         del self._evaluation
@@ -44,10 +46,10 @@ def maximise(
     likelihood: Likelihood,
     basis: Basis,
     start: FloatArray,
-    nonnegative: BoolArray,
+    lower: FloatArray,
     controls: Controls,
 ) -> tuple[Iterate[LikelihoodPoint], Convergence]:
     """Alternate between the exact best mean and a Newton step on the coefficients."""
     evaluate = partial(LikelihoodPoint, likelihood, basis)
-    newton = Newton(evaluate, nonnegative, unit=likelihood.degrees_of_freedom / 2)
+    newton = Newton(evaluate, lower, unit=likelihood.degrees_of_freedom / 2)
     return newton.minimise(start, controls)

@@ -1,4 +1,4 @@
-"""A Newton method for a few coefficients, some of which may not be negative.
+"""A Newton method for a few coefficients, which may have lower bounds.
 
 Each sweep minimises a quadratic model under the bounds, then searches along that step. The
 model's curvature is costly, so it is taken afresh only once the fit has moved some way. In
@@ -8,21 +8,23 @@ between, BFGS corrects it from the gradients, which also makes up for its being 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
-from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
 
 # Distances are root-mean-square relative changes of the covariance matrix, like the residual.
 _STALE_DISTANCE = 0.1
 _SECANT_DISTANCE = 0.2
+# One variable's precision can change a lot while the mean square hardly does.
+_STALE_RATIO = 1.5
 # Nearly equal terms make the curvature singular. Damping the step leaves the optimum unchanged.
-_DAMPING = 1e-12
+_DAMPING = 1e-9
 _TRIALS = 30
 
 
@@ -36,16 +38,39 @@ class Point(Protocol):
     def rounding(self) -> float:
         """The size of a change in the objective that rounding could explain."""
 
+    @property
+    def precisions(self) -> FloatArray:
+        """The diagonal of the inverse covariance, by which the curvature goes."""
+
     def gradient(self) -> FloatArray: ...
 
-    def curvature(self) -> FloatArray:
-        """A positive semidefinite stand-in for the Hessian."""
+    def curvature(self, effort: int) -> FloatArray:
+        """A positive semidefinite stand-in for the Hessian: the more `effort`, the closer."""
 
     def release(self) -> None:
         """Free the working memory. Neither derivative will be asked for again."""
 
 
 P = TypeVar("P", bound=Point)
+
+
+class _Curvature(NamedTuple):
+    """A curvature matrix, with the precisions where it was taken and the distance gone since."""
+
+    matrix: FloatArray
+    precisions: FloatArray
+    travelled: float
+    effort: int
+
+    @classmethod
+    def at(cls, point: Point, effort: int) -> Self:
+        return cls(point.curvature(effort), point.precisions, 0.0, effort)
+
+    def is_stale(self, point: Point) -> bool:
+        ratios = point.precisions / self.precisions
+        return (
+            self.travelled > _STALE_DISTANCE or max(ratios.max(), 1 / ratios.min()) > _STALE_RATIO
+        )
 
 
 @dataclass(frozen=True)
@@ -55,8 +80,7 @@ class Iterate(Generic[P]):
     coefficients: FloatArray
     point: P
     gradient: FloatArray
-    curvature: FloatArray
-    travelled: float
+    curvature: _Curvature
     step: FloatArray
     residual: float
 
@@ -69,36 +93,42 @@ class Iterate(Generic[P]):
 class Newton(Generic[P]):
     """Minimises what `evaluate` gives, which raises `LinAlgError` outside its domain.
 
-    The residual is √(sᵀHs / `unit`) for the step s and curvature H. It is the length of the
-    projected gradient in the metric H⁻¹, so no choice of units or of basis changes it. `unit` is
-    sᵀHs for a step that doubles the covariance matrix.
+    `lower` holds the bounds, with −inf for a free coefficient. The residual is √(−gᵀs / `unit`)
+    for the gradient g and the step s. That is the length of the projected gradient in the metric
+    of the inverse curvature, so no choice of units or of basis changes it. `unit` is sᵀHs for a
+    step that doubles the covariance matrix.
     """
 
     evaluate: Callable[[FloatArray], P]
-    nonnegative: BoolArray
+    lower: FloatArray
     unit: float
 
     def minimise(self, start: FloatArray, controls: Controls) -> tuple[Iterate[P], Convergence]:
         point = self.evaluate(start)
-        first = self._plan(start, point, point.gradient(), point.curvature(), 0.0)
+        first = self._plan(start, point, point.gradient(), _Curvature.at(point, 0))
         return iterate(lambda state: self._sweep(state, controls.accelerate), first, controls)
 
     def _sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
         fraction, coefficients, point = self._search(last)
         gradient = point.gradient()
         distance = fraction * last.residual
-        curvature, travelled = last.curvature, last.travelled + distance
-        if travelled > _STALE_DISTANCE or not accelerate:
-            curvature, travelled = point.curvature(), 0.0
+        # A step that had to be cut short calls for a better curvature next time.
+        curvature = last.curvature._replace(
+            travelled=last.curvature.travelled + distance,
+            effort=last.curvature.effort + (fraction < 0.5),
+        )
+        if not accelerate or curvature.is_stale(point):
+            curvature = _Curvature.at(point, curvature.effort)
         if accelerate and distance < _SECANT_DISTANCE:
-            curvature = _secant(curvature, fraction * last.step, gradient - last.gradient)
-        return self._plan(coefficients, point, gradient, curvature, travelled)
+            matrix = _secant(curvature.matrix, fraction * last.step, gradient - last.gradient)
+            curvature = curvature._replace(matrix=matrix)
+        return self._plan(coefficients, point, gradient, curvature)
 
     def _search(self, last: Iterate[P]) -> tuple[float, FloatArray, P]:
         """Shorten the step until the objective falls by a fair part of what its slope promises."""
         slope, fraction = float(last.gradient @ last.step), 1.0
         for _ in range(_TRIALS):
-            coefficients = last.coefficients + fraction * last.step
+            coefficients = np.maximum(last.coefficients + fraction * last.step, self.lower)
             try:
                 point = self.evaluate(coefficients)
             except np.linalg.LinAlgError:
@@ -109,21 +139,19 @@ class Newton(Generic[P]):
                 return fraction, coefficients, point
             point.release()
             parabola_minimum = fraction * slope / (2 * (fraction * slope - change))
-            fraction *= min(0.5, max(0.25, parabola_minimum))
+            fraction *= min(0.5, max(0.25 if fraction < 1 else 0.5, parabola_minimum))
         raise Stop("stalled")
 
     def _plan(
-        self,
-        coefficients: FloatArray,
-        point: P,
-        gradient: FloatArray,
-        curvature: FloatArray,
-        travelled: float,
+        self, coefficients: FloatArray, point: P, gradient: FloatArray, curvature: _Curvature
     ) -> Iterate[P]:
         point.release()
-        step, decrement = _bounded_step(curvature, gradient, coefficients, self.nonnegative)
+        step = _bounded_step(curvature.matrix, gradient, coefficients - self.lower)
+        # −gᵀs is at least sᵀHs. The excess, from bounds and damping, counts unless it is rounding.
+        change, gain = float(step @ curvature.matrix @ step), -float(gradient @ step)
+        decrement = max(change, gain - point.rounding, 0.0)
         residual = math.sqrt(decrement / self.unit)
-        return Iterate(coefficients, point, gradient, curvature, travelled, step, residual)
+        return Iterate(coefficients, point, gradient, curvature, step, residual)
 
 
 def _secant(curvature: FloatArray, step: FloatArray, change: FloatArray) -> FloatArray:
@@ -139,14 +167,13 @@ def _secant(curvature: FloatArray, step: FloatArray, change: FloatArray) -> Floa
     return np.asarray(curvature + gained[:, None] * gained - lost[:, None] * lost)
 
 
-def _bounded_step(
-    curvature: FloatArray, gradient: FloatArray, coefficients: FloatArray, nonnegative: BoolArray
-) -> tuple[FloatArray, float]:
-    """The s that minimises gᵀs + sᵀHs / 2 and keeps the marked coefficients ≥ 0, and sᵀHs."""
+def _bounded_step(curvature: FloatArray, gradient: FloatArray, room: FloatArray) -> FloatArray:
+    """The s ≥ −`room` that minimises gᵀs + sᵀHs / 2."""
     if not math.isfinite(curvature.sum() + gradient.sum()):
-        return gradient, math.nan
+        return np.full(len(room), np.nan)
     # With the free coefficients first, the factor's last block is the bounded problem alone.
-    order, n_free = np.argsort(nonnegative, kind="stable"), np.count_nonzero(~nonnegative)
+    free = np.isinf(room)
+    order, n_free = np.argsort(~free, kind="stable"), np.count_nonzero(free)
     diagonal = curvature.diagonal()[order]
     scales = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     scaled = curvature[order][:, order] / scales / scales[:, None]
@@ -158,12 +185,11 @@ def _bounded_step(
 
     step = np.zeros(len(order))
     if n_free < len(order):
-        block, current = factor[n_free:, n_free:], coefficients[order[n_free:]]
+        block, current = factor[n_free:, n_free:], room[order[n_free:]]
         wanted = target[n_free:] + block @ (current * scales[n_free:])
         best = nnls(block, wanted, maxiter=30 * len(order))[0] / scales[n_free:]
         step[n_free:] = best - current
     if n_free:
         rest = target[:n_free] - factor[:n_free] @ (step * scales)
         step[:n_free] = lapack.dtrtrs(factor[:n_free, :n_free], rest)[0] / scales[:n_free]
-    whitened = factor @ (step * scales)
-    return step[np.argsort(order)], float(whitened @ whitened)
+    return step[np.argsort(order)]

@@ -53,6 +53,9 @@ def typed_table(
     for j, column in enumerate(columns):
         if is_text[j]:
             absent = blank[j] if named_as_id[j] else gaps[j]
+            if (cells.matches(column, r"^\d+\.0$") | absent).all():
+                # pandas writes whole numbers that way once their column has had a gap.
+                column = pc.utf8_slice_codeunits(column, 0, -2)
             texts = column.filter(rows).to_pandas().mask(absent[rows])
             table[j] = texts if named_as_id[j] else cells.parse_dates(texts)
         elif not blank[j].all() or (header and names[j]):

@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,7 +19,7 @@ from altmin.core.errors import InputError, listing
 from altmin.io import cells
 from altmin.io.labels import label_text
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 # In order of preference, as a comma may also be a decimal mark.
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 60
@@ -29,9 +30,12 @@ Grid = tuple[list[str], list[pa.Array]]
 
 def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
     """The cells of a delimited text file, and the separator between them."""
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
+    if encoding is None:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
+    text = data.decode(encoding)
     head = list(islice(io.StringIO(text[: 2**22], newline=""), _HEAD_LINES))
     separator = separator or _sniff_separator(head)
     if separator == " " or len(separator) > 1:
@@ -85,12 +89,16 @@ def _first_table_row(rows: Sequence[Sequence[str]]) -> int:
             continue
         lead = rows[i][columns[0]].strip()
         short = columns[-1] < last_column and len(columns) <= max(2, last_column / 2)
-        is_title = (
-            short and any(map(str.isalpha, lead)) and not cells.is_number(pa.array([lead]))[0]
-        )
+        is_title = short and any(map(str.isalpha, lead)) and not _has_number([lead])
+        if len(columns) == last_column > 1 and i + 1 < len(rows) and _has_number(rows[i + 1]):
+            is_title = False  # It is a header with no name for the row labels.
         if not (is_title or (lead.startswith("#") and columns[-1] != last_column)):
             return i
     raise InputError("It holds only comments.")
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return bool(cells.is_number(pa.array([cell.strip() for cell in row], pa.string())).any())
 
 
 def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> list[pa.Array]:
@@ -132,10 +140,15 @@ def sheet_grid(path: Path, sheet: str | None) -> Grid:
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
-            sheets = [book.get_sheet_by_name(name) for name in names if sheet in (None, name)]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in names
+                if sheet in (None, name)
+            ]
     except CalamineError as error:
         raise InputError(f"It is not a readable workbook ({error}).") from error
-    sheets = [candidate for candidate in sheets if candidate.height > 1] or sheets[:1]
+    # Notes and empty sheets hold no numbers.
+    sheets = [candidate for candidate in sheets if _holds_numbers(candidate)] or sheets[:1]
     if len(sheets) != 1:
         raise InputError(f"Its sheets are {listing(names)}. Choose one with --sheet (`sheet=`).")
     rows = [[_cell_text(cell) for cell in row] for row in sheets[0].to_python()]
@@ -144,6 +157,12 @@ def sheet_grid(path: Path, sheet: str | None) -> Grid:
     return rows[first], [
         pa.array([row[j] for row in below], pa.large_string()) for j in range(len(rows[first]))
     ]
+
+
+def _holds_numbers(sheet: Any) -> bool:
+    rows = sheet.to_python(nrows=_HEAD_LINES)
+    texts = pa.array([label_text(cell) for row in rows for cell in row], pa.string())
+    return bool(np.count_nonzero(cells.is_number(texts)) > 2)
 
 
 def _cell_text(cell: object) -> str:

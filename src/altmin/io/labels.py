@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from altmin.core.arrays import IntArray
 from altmin.core.errors import InputError, listing
 
 
@@ -19,11 +20,29 @@ def label_text(label: object) -> str:
     if isinstance(label, float | np.floating):
         # pandas and spreadsheets hold whole numbers as floats.
         return "" if np.isnan(label) else str(label).removesuffix(".0")
-    return "" if label is None or label is pd.NA else str(label).removesuffix(" 00:00:00")
+    return (
+        ""
+        if label is None or label is pd.NA or label is pd.NaT
+        else str(label).removesuffix(" 00:00:00")
+    )
 
 
 def label_texts(labels: Iterable[object]) -> list[str]:
     return [label_text(label) for label in _listed(labels)]
+
+
+def find_labels(wanted: Iterable[object], among: Iterable[object]) -> IntArray:
+    """The position of each `wanted` label, or −1. Letter case counts only where it has to."""
+    texts, known = label_texts(wanted), label_texts(among)
+    exact = {text: position for position, text in enumerate(known)}
+    found = [exact.get(text, -1) for text in texts]
+    if -1 in found:
+        ours, theirs = (Counter(text.casefold() for text in side) for side in (texts, known))
+        loose = {text.casefold(): position for position, text in enumerate(known)}
+        for i, key in enumerate(text.casefold() for text in texts):
+            if ours[key] == theirs[key] == 1:
+                found[i] = loose[key]
+    return np.array(found, dtype=np.intp)
 
 
 def storable_labels(labels: Iterable[object]) -> list[int | str]:

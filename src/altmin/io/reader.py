@@ -1,5 +1,6 @@
 """The one reader of tables, for the library and every command."""
 
+import csv
 import gzip
 import zlib
 from collections.abc import Iterable
@@ -65,7 +66,7 @@ def read_table(
         )
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except (OSError, EOFError, UnicodeError, csv.Error, zlib.error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}.") from error
 

@@ -50,16 +50,30 @@ def numeric_array(values: Any, what: str) -> FloatArray:
     return array
 
 
+def is_wording(column: "pd.Series[Any]") -> bool:
+    """Whether `column` is text with hardly a number in it."""
+    if column.dtype.kind != "O":
+        return False
+    texts = _texts(column)
+    return bool(2 * cells.is_number(texts).sum() < (~cells.is_gap(texts)).sum())
+
+
+def _texts(column: "pd.Series[Any]") -> pa.Array:
+    texts = pa.array(column.astype("string").fillna("").tolist(), pa.string())
+    return pc.utf8_trim_whitespace(texts)
+
+
 def numeric_columns(
     frame: pd.DataFrame, what: str, row_labels: "pd.Index[Any] | None" = None
 ) -> FloatArray:
     """Every column of `frame` as floats. A cell that is not a finite number or a gap is refused."""
 
     def refuse(row: int, column: int, fault: str) -> InputError:
-        named = row_labels is not None and not isinstance(row_labels, pd.RangeIndex)
-        label = f" ({label_text(row_labels[row])})" if named and row_labels is not None else ""
+        place = f"Row {row + 1}"
+        if row_labels is not None and not isinstance(row_labels, pd.RangeIndex):
+            place += f" ({label_text(row_labels[row])})".removesuffix(" ()")
         name = label_text(frame.columns[column])
-        return InputError(f"Row {row + 1}{label}, column {name!r} of {what} {fault}.")
+        return InputError(f"{place}, column {name!r} of {what} {fault}.")
 
     numeric = np.array([dtype.kind in "fiub" for dtype in frame.dtypes.tolist()], dtype=bool)
     if numeric.all():
@@ -68,8 +82,7 @@ def numeric_columns(
         values = np.empty(frame.shape)
         values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
     for column in np.flatnonzero(~numeric).tolist():
-        texts = frame.iloc[:, column].astype("string").fillna("").tolist()
-        trimmed = pc.utf8_trim_whitespace(pa.array(texts, pa.string()))
+        trimmed = _texts(frame.iloc[:, column])
         gaps = cells.is_gap(trimmed)
         bad = ~gaps & ~cells.is_number(trimmed)
         if not bad.any():
@@ -77,7 +90,7 @@ def numeric_columns(
             values[:, column] = cells.parse_numbers(trimmed, decimal)
             bad = ~gaps & np.isnan(values[:, column])
         if bad.any():
-            text = texts[bad.argmax()]
+            text = trimmed[bad.argmax()].as_py()
             hint = "If it marks a gap, say so with --missing (`missing=` in `read_table`)"
             raise refuse(int(bad.argmax()), column, f"is {text!r}, not a number. {hint}")
     if np.isinf(values).any():

@@ -74,8 +74,8 @@ def fit(
     with blas_threads_for(n_sites):
         centre, variance, likelihood = _centred_likelihood(data.values[:, order], mean)
         basis = FlexibleBasis(data.network.take(order).sq_chords())
-        bounded = np.ones(len(basis), dtype=bool)
-        best, convergence = maximise(likelihood, basis, basis.start(variance), bounded, controls)
+        start, lower = basis.start(variance), basis.lower_bounds(variance)
+        best, convergence = maximise(likelihood, basis, start, lower, controls)
     convergence.warn_if_failed()
 
     means = np.zeros(n_sites)
@@ -84,7 +84,8 @@ def fit(
     return Model(
         given_network=given.network,
         shape=basis.curve(best.coefficients),
-        nugget=basis.nugget(best.coefficients),
+        nugget=float(best.coefficients[-1]),
+        nugget_floor=float(lower[-1]),
         mean=mean,
         mean_values=means,
         loglik=best.point.loglik,

@@ -14,7 +14,7 @@ from altmin.core.cholesky import mirror_lower
 from altmin.core.jit import fortran_routine, kernel
 from altmin.spatial.curves import GaussianMixture
 
-#: The nugget is at least this fraction of the curve's variance, which bounds the condition number.
+#: The nugget is at least this fraction of the data's variance, to keep the matrix invertible.
 NUGGET_FLOOR = 1e-8
 _PER_HALVING = 4
 # Both are multiples of the network's diameter. Sites nearer than the second count as one place.
@@ -26,11 +26,7 @@ _PLAIN = ord("N")
 
 
 class FlexibleBasis:
-    """The terms 1, exp(−(d/s)²) for each of `scales`, and I, at the given squared distances.
-
-    Every term but the last carries its share of the nugget's floor on its diagonal, so that the
-    only constraint is that no coefficient is negative.
-    """
+    """The terms 1, exp(−(d/s)²) for each of `scales`, and I, at the given squared distances."""
 
     def __init__(self, sq_distances: FloatArray) -> None:
         diameter = math.sqrt(sq_distances.max())
@@ -53,6 +49,10 @@ class FlexibleBasis:
         weights[0], weights[-1] = weights[:8].sum(), 0.05 * weights.sum()
         return np.asarray(weights * (variance / weights.sum()))
 
+    def lower_bounds(self, variance: float) -> FloatArray:
+        """The floor goes by the data's variance. Tied to the curve's, it would drag that down."""
+        return np.append(np.zeros(len(self) - 1), NUGGET_FLOOR * variance)
+
     def curve(self, coefficients: FloatArray) -> GaussianMixture:
         """The curve that these coefficients describe."""
         used = coefficients[1:-1] > 0
@@ -61,31 +61,23 @@ class FlexibleBasis:
     def combine(self, coefficients: FloatArray) -> FloatArray:
         matrix = np.empty_like(self._sq_distances)
         _combine(self._sq_distances, self._rates, self._terms, coefficients, matrix)
-        matrix.flat[:: len(matrix) + 1] += self.nugget(coefficients)
+        matrix.flat[:: len(matrix) + 1] += coefficients[-1]
         return mirror_lower(matrix)
 
     def traces(self, matrix: FloatArray) -> FloatArray:
         traces = np.zeros(len(self))
         pairs = np.empty(len(matrix))
         _add_pair_sums(self._sq_distances, self._rates, self._terms, matrix, pairs, traces)
-        traces[:-1] += (1 + NUGGET_FLOOR) * np.trace(matrix)
-        traces[-1] = np.trace(matrix)
-        return traces
+        return np.asarray(traces + np.trace(matrix))
 
     def apply(self, rows: FloatArray) -> FloatArray:
         images = np.empty((len(rows), len(self), rows.shape[1]))
         by_site = np.empty((rows.shape[1], len(self._terms), len(rows)))
         _multiply(self._sq_distances, self._rates, self._terms, rows.T.copy(), by_site)
-        # The kernel's terms are each less one, and without the floor.
-        shared = rows.sum(axis=1, keepdims=True) + NUGGET_FLOOR * rows
-        np.add(by_site.transpose(2, 1, 0), shared[:, None], out=images[:, :-1])
+        # The kernel's terms are each less one.
+        np.add(by_site.transpose(2, 1, 0), rows.sum(axis=1)[:, None, None], out=images[:, :-1])
         images[:, -1] = rows
         return images
-
-    @staticmethod
-    def nugget(coefficients: FloatArray) -> float:
-        """The whole nugget, its floor included."""
-        return float(coefficients[-1] + NUGGET_FLOOR * coefficients[:-1].sum())
 
 
 @kernel

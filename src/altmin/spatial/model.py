@@ -38,6 +38,7 @@ class Model:
     given_network: Network
     shape: GaussianMixture
     nugget: float
+    nugget_floor: float
     mean: str
     mean_values: FloatArray
     loglik: float
@@ -107,11 +108,9 @@ class Model:
 
     def summary(self) -> str:
         """The fit in a few lines of text."""
-        n_sites, variance = len(self.network), self.variance
+        n_sites = len(self.network)
         gaps = 1 - self.n_values / (n_sites * self.n_times)
         unit = " km" if self.network.geographic else ""
-        at_floor = self.nugget <= 1.001 * NUGGET_FLOOR * variance
-        share = f"at its floor, {NUGGET_FLOOR:g}" if at_floor else f"{self.nugget / variance:.1%}"
         means = {
             "site": f"one per site, {figure(self.mean_values.min())} "
             f"to {figure(self.mean_values.max())}",
@@ -122,8 +121,8 @@ class Model:
             "data": f"{n_sites:,} sites × {self.n_times:,} time{'s' * (self.n_times != 1)}, "
             f"{gaps:.1%} gaps, {figure(self.network.diameter)}{unit} across",
             "mean": means[self.mean],
-            "variance": figure(variance),
-            "nugget": f"{figure(self.nugget)} ({share} of the variance)",
+            "variance": figure(self.variance),
+            "nugget": self._describe_nugget(unit),
             **{f"correlation {level}": self._describe_range(level, unit) for level in _LEVELS},
             "log-likelihood": f"{self.loglik:,.2f}",
             "convergence": self.convergence.summary(),
@@ -131,6 +130,18 @@ class Model:
         if self.left_out:
             rows["left out"] = listing(self.left_out)
         return layout("Spatial covariance model: flexible curve, isotropic", rows)
+
+    def _describe_nugget(self, unit: str) -> str:
+        share = f"{self.nugget / self.variance:.1%} of the variance"
+        if self.nugget <= 1.001 * self.nugget_floor:
+            share = f"at its floor, {NUGGET_FLOOR:g} of the data's variance"
+        text = f"{figure(self.nugget)} ({share})"
+        # Variation over distances that no pair of sites spans looks just like noise.
+        closest = self.network.extremes[0]
+        most = self.variance - float(self.curve(closest))
+        if most > 1.5 * self.nugget + 0.005 * self.variance:
+            text += f"\ncould be up to {figure(most)}: no sites are within {figure(closest)}{unit}"
+        return text
 
     def _describe_range(self, level: float, unit: str) -> str:
         distance = self.correlation_range(level)
@@ -201,4 +212,4 @@ class Model:
         )
 
 
-_PLAIN_FIELDS = ("nugget", "mean", "loglik", "n_times", "n_values", "left_out")
+_PLAIN_FIELDS = ("nugget", "nugget_floor", "mean", "loglik", "n_times", "n_values", "left_out")

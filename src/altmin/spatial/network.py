@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
@@ -108,9 +108,15 @@ class Network:
         return np.asarray(cdist(self.points, self.points, "sqeuclidean"), dtype=float)
 
     @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest distance between two sites."""
+        chords = pdist(self.points)
+        least, greatest = self.to_distances(np.array([chords.min(), chords.max()]))
+        return float(least), float(greatest)
+
+    @property
     def diameter(self) -> float:
-        """The greatest distance between two sites."""
-        return float(self.to_distances(np.sqrt(self.sq_chords().max())))
+        return self.extremes[1]
 
     def to_chords(self, distances: FloatArray) -> FloatArray:
         """Straight-line distances, from the great-circle ones that users give on the globe."""

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.errors import InputError, listing
+from altmin.core.errors import DataWarning, InputError, listing, warn
 from altmin.core.resources import require_memory
-from altmin.io.labels import columns_named, label_texts, require_distinct
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.io.labels import columns_named, find_labels, label_texts, require_distinct
+from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 from altmin.spatial.network import AXIS_NAMES, SITE_NAMES, Network
 
 _TIME_NAMES = (
@@ -45,8 +45,8 @@ class Observations:
 
     def values_at(self, network: Network) -> FloatArray:
         """A column for each site of `network`: all gaps for one that was not observed."""
-        columns = pd.DataFrame(self.values, columns=label_texts(self.network.names), copy=False)
-        return columns.reindex(columns=label_texts(network.names)).to_numpy()
+        positions = find_labels(network.names, self.network.names)
+        return np.where(positions < 0, np.nan, self.values[:, positions])
 
     def take(self, positions: IntArray) -> Self:
         return type(self)(self.values[:, positions], self.network.take(positions))
@@ -63,7 +63,7 @@ def _times_by_sites(
             raise InputError(f"`observations` has shape {values.shape}, not times × sites.")
         return values, None
     known = set(label_texts(network.names)) if network.labelled else set()
-    wide = _without_times(_widened_if_long(frame, known), known)
+    wide = _only_measurements(_widened_if_long(frame, known), known)
     require_distinct(wide.columns, "column")
     return numeric_columns(wide, _WHAT, wide.index), wide.columns.rename("site")
 
@@ -153,17 +153,20 @@ def _pivot(frame: pd.DataFrame, site: Any, value: str | None) -> pd.DataFrame:
     return pd.DataFrame(wide, index=index, columns=pd.Index(sites, name="site"), copy=False)
 
 
-def _without_times(frame: pd.DataFrame, known: set[str]) -> pd.DataFrame:
-    """Move the columns that say when, and not what, into the index."""
-    when = _time_columns(frame) + columns_named(frame, _ROW_NUMBER_NAMES)
-    if frame.shape[1] and frame.dtypes.iloc[0].kind == "O":
-        first = frame.iloc[:, 0]
-        if pd.to_numeric(first, errors="coerce").count() * 2 < first.count():
-            when.append(frame.columns[0])
-    when = [name for name in dict.fromkeys(when) if label_texts([name])[0] not in known]
-    if when:
-        require_distinct(frame.columns[frame.columns.isin(when)], "column")
-        frame = frame.set_index(when)
+def _only_measurements(frame: pd.DataFrame, known: set[str]) -> pd.DataFrame:
+    """Move the columns that say when into the index, and drop those of remarks."""
+    unknown = frame.columns[[text not in known for text in label_texts(frame.columns)]]
+    if len(unknown):
+        require_distinct(unknown, "column")
+        others = frame[unknown]
+        when = _time_columns(others) + columns_named(others, _ROW_NUMBER_NAMES)
+        remarks = [name for name in unknown if name not in when and is_wording(others[name])]
+        if frame.columns[0] in remarks:
+            when.insert(0, remarks.pop(0))
+        if remarks:
+            warn(f"Columns of text left out of the observations: {listing(remarks)}.", DataWarning)
+            frame = frame.drop(columns=remarks)
+        frame = frame.set_index(when) if when else frame
     _refuse_summary_rows(frame)
     return frame
 
@@ -183,12 +186,11 @@ def _refuse_summary_rows(frame: pd.DataFrame) -> None:
 
 
 def _positions(columns: "pd.Index[Any]", sites: "pd.Index[Any]") -> IntArray:
-    position = {text: i for i, text in enumerate(label_texts(sites))}
-    texts = label_texts(columns)
-    if unknown := [text for text in texts if text not in position]:
+    positions = find_labels(columns, sites)
+    if (positions < 0).any():
         raise InputError(
-            f"There are no coordinates for {listing(unknown)}. Every site in the observations "
-            f"needs a row in the sites, whose ids are {listing(position, 4)}. A column of times "
-            "should be called `date` or `time`."
+            f"There are no coordinates for {listing(columns[positions < 0])}. Every site in the "
+            f"observations needs a row in the sites, whose ids are {listing(sites, 4)}. A column "
+            "of times should be called `date` or `time`."
         )
-    return np.array([position[text] for text in texts], dtype=np.intp)
+    return positions

@@ -8,9 +8,10 @@ from altmin.spatial.observations import Observations
 
 
 def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
-    """A row per pair of fitted sites that share a time: `distance`, `covariance` and `count`.
+    """A row per pair of fitted sites that share a time.
 
-    Each covariance is the mean product, about the model's site means, over `count` shared times.
+    Its columns are `distance`, the `count` of shared times, and over those times, about the
+    model's site means, the `covariance` and the `semivariance` (half the mean squared difference).
     """
     data = Observations.parse(observations, model.given_network).values_at(model.network)
     observed = ~np.isnan(data)
@@ -20,10 +21,13 @@ def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
     pairs = np.triu(counts > 0, 1)
     # Each estimated site mean absorbs one time's worth of variation.
     inflation = model.n_times / (model.n_times - 1) if model.mean == "site" else 1.0
+    products, squares = residuals.T @ residuals, np.square(residuals).T @ cells
+    differences = (squares + squares.T) / 2 - products
     return pd.DataFrame(
         {
             "distance": model.network.to_distances(np.sqrt(model.network.sq_chords()[pairs])),
-            "covariance": inflation * (residuals.T @ residuals)[pairs] / counts[pairs],
             "count": counts[pairs].astype(int),
+            "covariance": inflation * products[pairs] / counts[pairs],
+            "semivariance": inflation * differences[pairs] / counts[pairs],
         }
     )

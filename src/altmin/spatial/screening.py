@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from altmin.core.arrays import BoolArray, IntArray
 from altmin.core.errors import DataWarning, InputError, listing, warn
 from altmin.io.labels import label_texts
 from altmin.spatial.observations import Observations
 
-STUCK_COUNT = 10
+#: Equal values at this many times are no coincidence.
+MANY_TIMES = 10
 _MISSING_CODES = (-99999, -9999.9, -9999, -999.99, -999.9, -999, -99.99, -99.9, -99, 9999, 99999)
 # Beyond this, the fourth powers in the information leave the range of a float.
 _LARGEST = 1e60
@@ -14,37 +16,55 @@ _LARGEST = 1e60
 
 def screen(observations: Observations) -> tuple[Observations, dict[str, str]]:
     """Return the usable sites, and for each other site the reason why it is left out."""
-    values, names = observations.values, observations.network.names
+    values, network = observations.values, observations.network
+    network.check()
     counts = np.count_nonzero(~np.isnan(values), axis=0)
     if not counts.any():
         raise InputError("The observations hold no values.")
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     faults = {
         "no values": counts == 0,
-        "stuck at one value": (lowest == highest) & (counts >= STUCK_COUNT),
+        "stuck at one value": (lowest == highest) & (counts >= MANY_TIMES),
     }
-    faults = {reason: where for reason, where in faults.items() if where.any()}
-    described = "; ".join(f"{listing(names[where])} ({why})" for why, where in faults.items())
-    usable = np.flatnonzero(~np.any([np.zeros(len(names), bool), *faults.values()], axis=0))
+    faults["a copy of another site"] = _copies(observations, counts * (lowest < highest))
+    usable = np.flatnonzero(~np.any(list(faults.values()), axis=0))
+    dropped = {why: label_texts(network.names[at]) for why, at in faults.items() if at.any()}
+    described = "; ".join(f"{listing(names)} ({why})" for why, names in dropped.items())
     if len(usable) < 3:
         raise InputError(
             f"A fit needs at least three sites with values, but there are {len(usable)}."
-            + (f" Left out: {described}." if faults else "")
+            + (f" Left out: {described}." if dropped else "")
         )
-    observations.network.check()
-    if faults:
+    if dropped:
         warn(f"Sites left out of the fit: {described}.", DataWarning)
         observations = observations.take(usable)
-    network = observations.network
 
     _refuse_missing_codes(observations, float(lowest[usable].min()), float(highest[usable].max()))
-    extent = float(np.ptp(network.points, axis=0).max())
+    extent = float(np.ptp(observations.network.points, axis=0).max())
     # On the globe, one place can have several names, such as longitudes 180 and −180.
     if extent <= (1e-9 if network.geographic else 0.0):
         raise InputError("All sites are at one place, so there is no distance to fit a curve to.")
     require_workable(extent, "The coordinates")
-    left_out = {text: why for why, where in faults.items() for text in label_texts(names[where])}
-    return observations, left_out
+    return observations, {name: why for why, names in dropped.items() for name in names}
+
+
+def _copies(observations: Observations, counts: IntArray) -> BoolArray:
+    """Sites whose every value another site at the same place repeats.
+
+    One record listed twice would pass for proof that there is no noise.
+    """
+    places: dict[tuple[float, ...], list[int]] = {}
+    coordinates, values = observations.network.coordinates.tolist(), observations.values
+    copies = np.zeros(len(counts), dtype=bool)
+    for site in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= MANY_TIMES)]:
+        originals = places.setdefault(tuple(coordinates[site]), [])
+        copies[site] = any(
+            np.count_nonzero(values[:, site] == values[:, other]) == counts[site]
+            for other in originals
+        )
+        if not copies[site]:
+            originals.append(site)
+    return copies
 
 
 def require_workable(spread: float, what: str) -> None:

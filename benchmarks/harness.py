@@ -1,0 +1,63 @@
+"""Timing two sides fairly, and the rows of the table."""
+
+import math
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """Our measurement beside a yardstick's, with a floor on theirs/ours or a cap on ours/theirs."""
+
+    job: str
+    ours: float = math.nan
+    theirs: float = math.nan
+    yardstick: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+    accuracy: str = ""
+    accurate: bool = True
+    unit: str = "s"
+
+    def cells(self):
+        if math.isnan(self.ours):
+            return [self.job, "", self.yardstick, "", "", "skipped", self.accuracy]
+        if self.at_least is not None:
+            ratio = self.theirs / self.ours
+            shown, target, met = (
+                f"{ratio:,.1f}× faster",
+                f"≥ {self.at_least:,}",
+                ratio >= self.at_least,
+            )
+        else:
+            ratio = self.ours / self.theirs
+            shown, target, met = f"{ratio:.2f}× as much", f"≤ {self.at_most}", ratio <= self.at_most
+        return [
+            self.job,
+            self._amount(self.ours),
+            f"{self._amount(self.theirs)}, {self.yardstick}",
+            shown,
+            target,
+            "yes" if met and self.accurate else "NO",
+            self.accuracy,
+        ]
+
+    def _amount(self, value):
+        small = self.unit == "s" and value < 1
+        return f"{value * 1e3:.3g} ms" if small else f"{value:.3g} {self.unit}"
+
+
+def race(*sides, rounds=3):
+    """The best time and the last result of each side, taking turns after a warm-up.
+
+    A quick side repeats within its turn, so that threads left spinning by another can settle.
+    """
+    results = [side() for side in sides]
+    best = [math.inf] * len(sides)
+    for _ in range(rounds):
+        for i, side in enumerate(sides):
+            turn_ends = time.perf_counter() + 0.4
+            while (start := time.perf_counter()) < turn_ends:
+                results[i] = side()
+                best[i] = min(best[i], time.perf_counter() - start)
+    return best, results

@@ -1,0 +1,35 @@
+"""Print one table of altmin's speed and accuracy beside its peers'."""
+
+import argparse
+from pathlib import Path
+
+import spatial_fit
+import startup
+
+GROUPS = {
+    "networks": spatial_fit.networks,
+    "large": spatial_fit.large,
+    "startup": startup.rows,
+}
+HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path(__file__).parents[2] / "shared" / "data" / "spatial",
+        help="a folder per network, each with observations.csv and sites.csv",
+    )
+    arguments = parser.parse_args()
+    for cells in (HEADER, ["---"] * len(HEADER)):
+        print("|", " | ".join(cells), "|")
+    for group in arguments.groups or GROUPS:
+        for row in GROUPS[group](arguments.data):
+            print("|", " | ".join(row.cells()), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Slow, plain versions of what the library computes, and data to try them on."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import block_diag, null_space
+from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
+
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "spatial"
+
+
+def real_files(name):
+    """The paths of a real network's observations and sites."""
+    if not (REAL_DATA / name).is_dir():
+        pytest.skip(f"the {name} data set is not distributed with altmin")
+    return REAL_DATA / name / "observations.csv", REAL_DATA / name / "sites.csv"
+
+
+def loglik(values, covariance, mean=0.0):
+    """The sum over rows of the Gaussian log-density of each row's observed cells."""
+    total, covariance = 0.0, np.asarray(covariance)
+    for row in np.asarray(values) - np.asarray(mean):
+        seen = ~np.isnan(row)
+        block = covariance[np.ix_(seen, seen)]
+        squares = row[seen] @ np.linalg.solve(block, row[seen])
+        total -= (np.linalg.slogdet(block)[1] + squares + seen.sum() * np.log(2 * np.pi)) / 2
+    return total
+
+
+def stacked(values, covariance, design):
+    """All observed cells as one vector, with its covariance and its design."""
+    seen = ~np.isnan(values).ravel()
+    joint = block_diag(*[covariance] * len(values))[np.ix_(seen, seen)]
+    return values.ravel()[seen], joint, np.tile(design, (len(values), 1))[seen]
+
+
+def best_mean(values, covariance, design):
+    """Generalised least squares."""
+    vector, joint, columns = stacked(values, covariance, design)
+    weighted = np.linalg.solve(joint, columns)
+    return np.linalg.solve(weighted.T @ columns, weighted.T @ vector)
+
+
+def restricted_loglik(values, covariance, design):
+    """The density of orthonormal contrasts, with the constant that lme4 uses."""
+    vector, joint, columns = stacked(values, covariance, design)
+    contrasts = null_space(columns.T)
+    density = multivariate_normal(cov=contrasts.T @ joint @ contrasts).logpdf(vector @ contrasts)
+    return density - np.linalg.slogdet(columns.T @ columns)[1] / 2
+
+
+def draw(rng, covariance, n_times, gaps=0.0):
+    values = rng.multivariate_normal(np.zeros(len(covariance)), covariance, n_times, method="eigh")
+    values[rng.random(values.shape) < gaps] = np.nan
+    return values
+
+
+def network(seed=0, n_sites=25, n_times=60, gaps=0.1, dimensions=2):
+    """Values, coordinates and the true covariance: exponential, with a nugget of 0.2."""
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0, 10, (n_sites, dimensions))
+    truth = 2 * np.exp(-cdist(points, points) / 3) + 0.2 * np.eye(n_sites)
+    return draw(rng, truth, n_times, gaps), points, truth
+
+
+def tables(seed=0, n_sites=8, n_times=30, gaps=0.1):
+    """A network as labelled tables, rounded so that text files hold it exactly."""
+    values, points, _ = network(seed, n_sites, n_times, gaps)
+    names = pd.Index([f"{number:03d}" for number in range(1, n_sites + 1)], name="site")
+    days = pd.date_range("2020-01-01", periods=n_times, name="date")
+    observations = pd.DataFrame(values + 5, index=days, columns=names).round(2)
+    return observations, pd.DataFrame(points, index=names, columns=["x", "y"]).round(4)
+
+
+def relative_error(matrix, truth):
+    return np.linalg.norm(np.asarray(matrix) - np.asarray(truth)) / np.linalg.norm(truth)
