@@ -1,6 +1,7 @@
 """The flexible fit: beside GPBoost on networks of usual size, and alone on a large one."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def beside_gpboost(job, observations, sites):
     times, (model, loglik, _) = race(
         lambda: spatial.fit(centred, sites, mean="zero", anisotropy=False),
         partial(peer, threads=1),
-        partial(peer, threads=-1),
+        partial(peer, threads=os.cpu_count()),
         rounds=2,
     )
     return Row(

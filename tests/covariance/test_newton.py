@@ -21,14 +21,19 @@ def test_free_and_bounded_fits_reach_scipys_optimum(rng, lower, gaps, accelerate
     start = np.array([2.5, 0.0, 0.5])
     likelihood, controls = Likelihood(Replicates.from_rows(values)), Controls(1e-8, 200, accelerate)
     best, convergence = maximise(likelihood, StoredBasis(BANDS), start, np.array(lower), controls)
+
+    def objective(coefficients):
+        matrix = np.tensordot(coefficients, BANDS, 1)
+        return -textbook.loglik(values, matrix) / 4000 if np.linalg.eigvalsh(matrix)[0] > 0 else 1.0
+
     peer = minimize(
-        lambda p: -textbook.loglik(values, np.tensordot(p, BANDS, 1)) / 400,
+        objective,
         start,
         method="SLSQP",
         bounds=[(bound, None) for bound in lower],
-        options={"ftol": 1e-14},
+        options={"ftol": 1e-16},
     )
     assert convergence.converged
-    assert best.objective <= 400 * peer.fun + 1e-9
+    assert best.objective <= 4000 * peer.fun + 1e-9
     np.testing.assert_allclose(best.coefficients, peer.x, atol=1e-4)
     assert (best.coefficients >= lower).all()

@@ -72,6 +72,14 @@ def test_other_formats_read_as_the_clean_file(read, tmp_path):
     assert_clean(read_table(tmp_path / "book.xlsx"))
 
 
+def test_a_spreadsheet_error_is_reported_unless_it_means_a_gap(tmp_path):
+    pd.DataFrame({"a": [1.234, "#N/A", 3], "b": [1, 2, "#DIV/0!"]}).to_excel(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx")
+    np.testing.assert_array_equal(table["a"], [1.234, np.nan, 3])
+    with pytest.raises(InputError, match=r"Row 3, column 'b'.*#DIV/0!"):
+        numeric_columns(table, "the table")
+
+
 def test_arrays_are_read_and_a_choice_between_them_is_asked_for(tmp_path):
     np.save(tmp_path / "one.npy", np.eye(2))
     np.savez(tmp_path / "two.npz", a=np.eye(2), b=np.ones((1, 2)))

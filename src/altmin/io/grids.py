@@ -151,7 +151,7 @@ def sheet_grid(path: Path, sheet: str | None) -> Grid:
     sheets = [candidate for candidate in sheets if _holds_numbers(candidate)] or sheets[:1]
     if len(sheets) != 1:
         raise InputError(f"Its sheets are {listing(names)}. Choose one with --sheet (`sheet=`).")
-    rows = [[_cell_text(cell) for cell in row] for row in sheets[0].to_python()]
+    rows = [[_cell_text(cell) for cell in row] for row in sheets[0].to_python(preserve_errors=True)]
     first = _first_table_row(rows[:_HEAD_LINES])
     below = rows[first + 1 :]
     return rows[first], [
