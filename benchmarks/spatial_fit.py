@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 import altmin
 from altmin import spatial
-from altmin.spatial.network import Network
+from altmin.spatial.site_table import SiteTable
 
 from harness import Row, race
 
@@ -51,7 +51,7 @@ def beside_gpboost(job, observations, sites):
     if importlib.util.find_spec("gpboost") is None:
         return Row(job, accuracy="GPBoost is not installed")
     centred = observations - observations.mean()
-    peer = partial(gpboost_loglik, centred.to_numpy(), Network.parse(sites).points)
+    peer = partial(gpboost_loglik, centred.to_numpy(), SiteTable.parse(sites).network().points)
     times, (model, loglik, _) = race(
         lambda: spatial.fit(centred, sites, mean="zero", anisotropy=False),
         partial(peer, threads=1),

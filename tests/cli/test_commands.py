@@ -39,17 +39,19 @@ def test_fit_prints_saves_and_draws_what_the_library_gives(tables):
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("form", ["wide", "long", "coded gaps", "arrays"])
+@pytest.mark.parametrize("form", ["wide", "long", "coded gaps", "arrays", "no header"])
 def test_json_has_the_models_attributes_for_every_form_of_input(tables, form):
     observations, sites = tables
     observations.melt(ignore_index=False, value_name="ozone").assign(flag=1).to_csv("long.csv")
     observations.to_csv("coded.csv", na_rep="-999")
     np.save("values.npy", observations)
     np.save("places.npy", sites)
+    observations.to_csv("bare.csv", header=False, index=False)
     arguments = {
         "wide": ["wide.csv", "--sites", "sites.csv"],
         "long": ["long.csv", "--sites", "sites.csv", "--value", "ozone"],
         "coded gaps": ["coded.csv", "--sites", "sites.csv", "--missing=-999"],
+        "no header": ["bare.csv", "--sites", "places.npy"],
         "arrays": ["values.npy", "--sites", "places.npy"],
     }
     printed = json.loads(run("spatial", "fit", *arguments[form], "--json").stdout)

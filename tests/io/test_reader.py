@@ -32,6 +32,7 @@ SAVED_AS = {
     "titles": f"Air quality, daily\n\nSource: us\n{GERMAN}".encode(),
     "padded title": f"Air quality,,\n,,\n{CLEAN},,\n\n".encode(),
     "comments": f"# exported\n{CLEAN}# end".encode(),
+    "commented row": f"{CLEAN}#2020-01-16,8,1\nSource: us\n".encode(),
     "separator line": f"sep=;\n{GERMAN}".encode(),
     "trailing separators": CLEAN.replace("\n", ",\n").encode(),
     "spaces around": CLEAN.replace(",", " , ").encode(),
@@ -111,13 +112,18 @@ def test_a_first_row_of_numbers_is_data_unless_it_names_the_columns(read):
 
 
 def test_a_header_without_a_name_for_the_row_labels_lines_up(read):
-    assert read("a b\nr1 1.5 2\nr2 3 4\n")["b"].tolist() == [2, 4]
+    assert read('a "b c"\nr1 1.5 2\nr2 3 4\n')["b c"].tolist() == [2, 4]
 
 
 def test_options_settle_what_the_file_leaves_open(read):
     assert read("a;b\n1.234;5\n", decimal=",")["a"][0] == 1234
     assert read("a::b\n1::2\n", separator="::")["b"][0] == 2
     assert read("a,b\n-999.0,?\n1,2\n", missing=[-999, "?"]).count().tolist() == [1, 1]
+
+
+def test_one_instant_in_two_time_zones_is_one_time(read):
+    table = read("time,a\n2020-01-01T01:00:00+01:00,1\n2020-01-01T00:00:00Z,2\n")
+    assert table["time"].nunique() == 1
 
 
 def test_dates_that_could_be_read_two_ways_stay_text(read):

@@ -44,9 +44,17 @@ SAME_DATA = {
         SITES,
     ),
     "long, indexed": (LONG.set_index(["date", "site"])["value"], SITES),
+    "long, time last": (LONG.assign(n=LONG["date"].dt.day)[["value", "site", "n"]], SITES),
+    "long, value called T": (LONG.rename(columns={"value": "T"}), SITES),
+    "long, other dates": (
+        LONG.assign(opened=pd.to_datetime(LONG["site"].astype(int), unit="D")),
+        SITES,
+    ),
+    "pivoted": (LONG.pivot(index="date", columns="site"), SITES),
+    "nullable array": (WIDE.astype("Float64").astype(object).to_numpy(), SITES),
     "nullable": (WIDE.astype("Float64"), SITES),
     "numbers as text": (WIDE.astype(str), SITES.astype(str)),
-    "polars and arrow": (pl.from_pandas(WIDE.reset_index()), pa.table(SITES.reset_index())),
+    "polars and arrow": (pl.from_pandas(WIDE.reset_index()).lazy(), pa.table(SITES.reset_index())),
     "array and table": (np.ma.masked_invalid(WIDE.to_numpy()), SITES),
     "table and array": (WIDE.reset_index(), SITES.to_numpy()),
 }
@@ -80,17 +88,38 @@ def test_one_time_may_be_a_vector_a_series_or_a_column():
     assert logliks == pytest.approx([logliks[0]] * 3)
 
 
-def test_widen_picks_one_of_several_value_columns():
-    table = LONG.rename(columns={"value": "ozone"}).assign(wind=1.0)
-    with pytest.raises(InputError, match=r"'ozone', 'wind'.*--value"):
-        spatial.fit(table, SITES)
-    pd.testing.assert_frame_equal(
-        spatial.widen(table, value="ozone").sort_index(), WIDE, check_freq=False
-    )
+NUMBERED = WIDE.set_axis(range(1, 9), axis=1)
+SHUFFLED = SITES.set_axis(range(1, 9)).iloc[[3, 0, 6, 1, 7, 4, 2, 5]].reset_index(names="stn")
+
+
+@pytest.mark.parametrize(
+    ("observations", "sites"),
+    [
+        (NUMBERED, SHUFFLED.assign(FID=range(1, 9))[["FID", "x", "y", "stn"]]),
+        (NUMBERED.rename(columns=lambda n: n - 1), SHUFFLED.assign(stn=SHUFFLED["stn"] - 1)),
+        (NUMBERED, SHUFFLED.assign(name=list("abcdefgh"))),
+        (LONG.assign(site=LONG["site"].astype(int) - 1)[::-1], SITES.to_numpy()),
+    ],
+)
+def test_numbered_sites_get_their_own_coordinates(expected, observations, sites):
+    matrix = spatial.fit(observations, sites).covariance()
+    np.testing.assert_allclose(matrix.sort_index().sort_index(axis=1), expected, atol=1e-8)
+
+
+def test_the_summary_says_how_a_long_table_was_read():
+    assert "'value' by 'site', 'date', at x, y" in spatial.fit(LONG, SITES).summary()
+
+
+def test_a_far_outlier_and_repeated_dates_are_pointed_out():
+    with pytest.warns(DataWarning, match="5000, at site '002'"):
+        spatial.fit(changed(WIDE, 2, 1, 5000.0), SITES)
+    with pytest.warns(DataWarning, match="some repeat: '2020-01-01'"):
+        spatial.fit(pd.concat([WIDE, WIDE[:1]]), SITES)
 
 
 def test_empty_stuck_and_copied_sites_are_left_out_by_name(expected):
     table = WIDE.assign(empty=np.nan, stuck=3.5, twin=WIDE["002"])
+    table.loc[table["twin"].idxmax(), "twin"] += 0.1
     sites = pd.concat([SITES, SITES[:3].set_axis(["empty", "twin", "stuck"])])
     with pytest.warns(DataWarning, match="'empty'.*'stuck'.*'twin'"):
         model = spatial.fit(table, sites)
@@ -127,6 +156,23 @@ BAD_INPUT = {
     "two different values": (pd.concat([LONG, LONG[:1].assign(value=0.0)]), SITES),
     "-999, at site '002'.*missing": (changed(WIDE, 2, 1, -999.0), SITES),
     "'Total', which is not a time": (pd.concat([WIDE, WIDE.sum().to_frame("Total").T]), SITES),
+    "'', which is not a time": (pd.concat([WIDE, WIDE.sum().to_frame(pd.NaT).T]), SITES),
+    "could be 'z', 'qc'": (LONG.rename(columns={"value": "z"}).assign(qc=LONG.index % 2), SITES),
+    "'stn', 'n' of the sites could both": (NUMBERED, SHUFFLED.assign(n=range(1, 9))),
+    "could each hold the site ids": (NUMBERED[:8].set_axis(range(1, 9)).stack(), SHUFFLED),
+    "as an array are numbered from 0": (LONG, SITES.to_numpy()),
+    "columns are 'x', 'y_km'": (WIDE, SITES.rename(columns={"y": "y_km"})),
+    "column label 'x' appears": (WIDE, SITES[["x", "x", "y"]]),
+    "written in different ways": (
+        LONG.assign(
+            date=LONG["date"]
+            .astype(str)
+            .mask(LONG["site"] > "004", LONG["date"].dt.strftime("%d/%m/%Y"))
+        ),
+        SITES,
+    ),
+    "not a table of columns": ({"a": [1, 2], "b": [1]}, SITES),
+    "need a header row": (LONG[1:].set_axis(LONG.iloc[0].astype(str), axis=1), SITES),
     "transpose": (WIDE.T, SITES),
     "Choose units": (WIDE * 1e200, SITES),
     "altmin.read_table": ("observations.csv", SITES),

@@ -27,24 +27,25 @@ MaxSweeps = Annotated[int, typer.Option(help="The most sweeps that the fit may t
 Separator = Annotated[str | None, reading_option("The text between cells.")]
 Decimal = Annotated[str | None, reading_option("The decimal mark, '.' or ','.")]
 Sheet = Annotated[str | None, reading_option("The worksheet, or the array of an NPZ file.")]
+Header = Annotated[bool | None, reading_option("Whether the first row names the columns.")]
 Missing = Annotated[list[str] | None, reading_option("A code for a gap, such as -999. Repeatable.")]
 SitesSeparator = Annotated[str | None, reading_option("--separator, for the sites.")]
 SitesDecimal = Annotated[str | None, reading_option("--decimal, for the sites.")]
 SitesSheet = Annotated[str | None, reading_option("--sheet, for the sites.")]
 
 
-def read_labelled(path: Path, **options: Any) -> Any:
-    """A table whose first row names its columns, or the plain array of an NPY or NPZ file."""
+def read(path: Path, **options: Any) -> Any:
+    """A table, or a plain array if the file does not name its columns."""
     from altmin.io.reader import read_table
 
-    table: pd.DataFrame = read_table(path, header=True, **options)
-    return table.to_numpy() if path.suffix.lower() in (".npy", ".npz") else table
+    table: pd.DataFrame = read_table(path, **options)
+    return table if any(isinstance(name, str) for name in table.columns) else table.to_numpy()
 
 
 def read_sites(path: Path, separator: str | None, decimal: str | None, sheet: str | None) -> Any:
     """The sites, with any error naming the options that apply to this file."""
     try:
-        return read_labelled(path, separator=separator, decimal=decimal, sheet=sheet)
+        return read(path, header=True, separator=separator, decimal=decimal, sheet=sheet)
     except InputError as error:
         raise InputError(
             re.sub(r" --(?=separator|decimal|sheet)", " --sites-", str(error))

@@ -32,6 +32,7 @@ def fit(
     tol: options.Tol = 1e-6,
     max_sweeps: options.MaxSweeps = 200,
     missing: options.Missing = None,
+    header: options.Header = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
@@ -43,18 +44,21 @@ def fit(
     with reported():
         with interruptible():
             import altmin
+            from altmin.io.labels import renamed
 
             check_paths([observations, sites], out, plot)
-            table = options.read_labelled(
+            places = options.read_sites(sites, sites_separator, sites_decimal, sites_sheet)
+            table = options.read(
                 observations,
+                # Sites that have ids are matched to a header, even one of numbers.
+                header=True if header is None and hasattr(places, "columns") else header,
                 separator=separator,
                 decimal=decimal,
                 sheet=sheet,
                 missing=missing or (),
             )
-            places = options.read_sites(sites, sites_separator, sites_decimal, sites_sheet)
             if value is not None:
-                table = altmin.spatial.widen(table, value=value)
+                table = renamed(table, value, "value")
             model = altmin.spatial.fit(
                 table, places, mean=mean, tol=tol, max_sweeps=max_sweeps, progress=True
             )

@@ -39,7 +39,7 @@ def simulate(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     names = pd.Index([f"S{number:02d}" for number in range(1, _N_SITES + 1)], name="site")
     places = rng.uniform((6, 47), (15, 54), (_N_SITES, 2)).round(4)
     sites = pd.DataFrame(places, index=names, columns=["lon", "lat"])
-    covariance = true_curve(np.sqrt(Network.parse(sites).sq_chords()))
+    covariance = true_curve(np.sqrt(Network(places, True, names).sq_chords()))
     covariance += TRUE_NUGGET * np.eye(_N_SITES)
     means = rng.normal(12, 2, _N_SITES)
     values = rng.multivariate_normal(means, covariance, _N_DAYS, method="cholesky").round(2)

@@ -1,5 +1,6 @@
 """What the text in a table's cells means: a gap, a number or a date."""
 
+import re
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
@@ -73,10 +74,11 @@ def parse_dates(texts: "pd.Series[Any]") -> "pd.Series[Any]":
     # Short codes such as "12-3" or "2020" are more often identifiers than dates.
     if not (isinstance(first, str) and matches(pa.array([first]), r"\w+\W+\w+\W+\w+")[0]):
         return texts
+    has_zone = bool(re.search(r":\d\d(\.\d+)? ?(Z|[-+]\d\d:?\d\d)$", first))
     with warnings.catch_warnings(action="ignore"):
         guesses = {guess_datetime_format(first, dayfirst=day_first) for day_first in (False, True)}
         readings = []
         for form in ["ISO8601"] if first[:4].isdigit() else sorted(filter(None, guesses)):
             with suppress(ValueError):
-                readings.append(pd.to_datetime(texts, format=form))
+                readings.append(pd.to_datetime(texts, format=form, utc=has_zone))
     return readings[0] if readings and readings[0].equals(readings[-1]) else texts

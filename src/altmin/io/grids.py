@@ -40,7 +40,8 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
     separator = separator or _sniff_separator(head)
     if separator == " " or len(separator) > 1:
         text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
-        text = re.sub(r" +" if separator == " " else re.escape(separator), "\t", text)
+        between = rf'("[^"]*")|{" +" if separator == " " else re.escape(separator)}'
+        text = re.sub(between, lambda found: found[1] or "\t", text)
         return text_grid(text.encode(), "\t")
 
     reader = csv.reader(head, delimiter=separator)
@@ -106,12 +107,17 @@ def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> li
     uneven: list[Any] = []
 
     def judge(row: Any) -> str:
-        if row.text.strip(f"{separator} \t") and not row.text.startswith("#"):
+        is_note = row.actual_columns == 1 and re.match(r"[^\W\d]+:? ", row.text)
+        if row.text.strip(f"{separator} \t") and not is_note:
             uneven.append(row)
             return "error"
         return "skip"
 
-    encoded = body.rstrip("\x1a").encode() + b"\n"
+    rows = body.rstrip("\x1a")
+    # Where most rows start with #, it is part of their ids.
+    if 0 < 2 * f"\n{rows}".count("\n#") <= rows.count("\n"):
+        rows = re.sub(r"(?m)^#(?![A-Z/0]+[!?]|N/A).*", "", rows)
+    encoded = rows.encode() + b"\n"
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(encoded),
@@ -128,7 +134,7 @@ def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> li
         line = n_lines_above + len(body[: max(body.find(row.text), 0)].splitlines()) + 1
         raise InputError(
             f"Line {line} has {row.actual_columns} cell{'s' * (row.actual_columns != 1)}, but the "
-            f"table has {width} columns, separated by {separator!r}. It starts {row.text[:40]!r}."
+            f"table has {width} columns. It starts {row.text[:40]!r}."
         ) from error
     return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
 

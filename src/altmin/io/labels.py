@@ -69,6 +69,15 @@ def columns_named(frame: pd.DataFrame, names: Sequence[str]) -> list[Any]:
     return sorted((name for name in plain if plain[name] in rank), key=lambda c: rank[plain[c]])
 
 
+def renamed(frame: Any, name: str, role: str) -> pd.DataFrame:
+    """`frame` with its column `name` called `role`, in place of any column called that before."""
+    frame = pd.DataFrame(frame)
+    if not (chosen := columns_named(frame, (name,))):
+        raise InputError(f"There is no column {name!r}, only {listing(frame.columns)}.")
+    others = [column for column in columns_named(frame, (role,)) if column != chosen[0]]
+    return pd.DataFrame(frame.drop(columns=others).rename(columns={chosen[0]: role}))
+
+
 def _listed(labels: Iterable[object]) -> Iterable[object]:
     # An index is slow to iterate over, and its list holds plain Python values.
     return labels.tolist() if isinstance(labels, pd.Index) else labels

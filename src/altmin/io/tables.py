@@ -25,12 +25,18 @@ def as_frame(table: object) -> pd.DataFrame | None:
             return table.rename("value").reset_index()
         return table.to_frame().T.reset_index(drop=True)
     if isinstance(table, dict):
+        try:
+            return pd.DataFrame(table, index=None if any(map(np.ndim, table.values())) else [0])
+        except ValueError as error:
+            raise InputError(f"The dict is not a table of columns: {error}.") from error
+    if isinstance(table, np.ndarray) and table.dtype.names:
         return pd.DataFrame(table)
     if isinstance(table, np.ndarray | list | tuple):
         return None
     import narwhals
 
-    frame: Any = narwhals.from_native(table, eager_only=True, pass_through=True)
+    frame: Any = narwhals.from_native(table, pass_through=True)
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
     return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else None
 
 
@@ -41,6 +47,8 @@ def numeric_array(values: Any, what: str) -> FloatArray:
     try:
         if np.iscomplexobj(values):
             raise TypeError("it holds complex numbers")
+        if getattr(values, "dtype", None) == np.dtype(object):
+            values = np.where(pd.isna(values), np.nan, values)
         array = np.asarray(np.ma.filled(np.asanyarray(values, dtype=float), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a table or an array of numbers: {error}.") from error

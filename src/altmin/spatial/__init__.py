@@ -2,7 +2,6 @@
 
 from altmin.spatial.fitting import fit
 from altmin.spatial.model import Model
-from altmin.spatial.observations import widen
 from altmin.spatial.pairs import pair_covariances
 
-__all__ = ["Model", "fit", "pair_covariances", "widen"]
+__all__ = ["Model", "fit", "pair_covariances"]

@@ -61,7 +61,7 @@ def fit(
     require_choice("mean", mean, ("auto", "site", "constant", "zero"))
     require_choice("anisotropy", anisotropy, ("auto", False))
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
-    given = Observations.parse(observations, Network.parse(sites))
+    given = Observations.parse(observations, sites)
     data, left_out = screen(given)
     per_time = np.count_nonzero(~np.isnan(data.values), axis=1)
     n_times, n_sites = int(np.count_nonzero(per_time)), len(data.network)
@@ -89,6 +89,7 @@ def fit(
         mean=mean,
         mean_values=means,
         loglik=best.point.loglik,
+        roles=given.roles,
         n_times=n_times,
         n_values=int(per_time.sum()),
         left_out=left_out,

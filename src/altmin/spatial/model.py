@@ -21,6 +21,7 @@ from altmin.io.labels import label_texts, storable_labels
 from altmin.spatial.curves import GaussianMixture
 from altmin.spatial.flexible import NUGGET_FLOOR
 from altmin.spatial.network import Network
+from altmin.spatial.site_table import SiteTable
 
 _LEVELS = (0.5, 0.05)
 
@@ -42,6 +43,7 @@ class Model:
     mean: str
     mean_values: FloatArray
     loglik: float
+    roles: str
     n_times: int
     n_values: int
     left_out: Mapping[str, str]
@@ -91,7 +93,9 @@ class Model:
 
     def covariance(self, sites: object = None) -> pd.DataFrame | FloatArray:
         """The covariance matrix of measurements at the fitted sites, or at any other `sites`."""
-        network = self.network if sites is None else self._comparable(Network.parse(sites))
+        network = (
+            self.network if sites is None else self._comparable(SiteTable.parse(sites).network())
+        )
         require_memory(32 * len(network) ** 2, f"The covariance of {len(network):,} sites")
         matrix = self.shape(np.sqrt(network.sq_chords()))
         matrix.flat[:: len(matrix) + 1] += self.nugget
@@ -120,6 +124,7 @@ class Model:
         rows = {
             "data": f"{n_sites:,} sites × {self.n_times:,} time{'s' * (self.n_times != 1)}, "
             f"{gaps:.1%} gaps, {figure(self.network.diameter)}{unit} across",
+            "columns": f"{self.roles}, at " * bool(self.roles) + ", ".join(self.network.axes),
             "mean": means[self.mean],
             "variance": figure(self.variance),
             "nugget": self._describe_nugget(unit),
@@ -212,4 +217,13 @@ class Model:
         )
 
 
-_PLAIN_FIELDS = ("nugget", "nugget_floor", "mean", "loglik", "n_times", "n_values", "left_out")
+_PLAIN_FIELDS = (
+    "nugget",
+    "nugget_floor",
+    "mean",
+    "loglik",
+    "roles",
+    "n_times",
+    "n_values",
+    "left_out",
+)

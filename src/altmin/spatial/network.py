@@ -10,22 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
-from altmin.io.labels import columns_named, label_texts, require_distinct
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
 
 EARTH_RADIUS_KM = 6371.0
-
-SITE_NAMES = (
-    *("site", "siteid", "sitecode", "station", "stationid", "stationcode", "id", "code"),
-    *("sensor", "sensorid", "location", "sitename", "stationname", "name"),
-)
-AXIS_NAMES = {
-    "lon": ("lon", "longitude", "long", "lng"),
-    "lat": ("lat", "latitude"),
-    "x": ("x", "easting"),
-    "y": ("y", "northing"),
-    "z": ("z",),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,26 +25,6 @@ class Network:
     geographic: bool
     names: "pd.Index[Any]"
     labelled: bool = True
-
-    @classmethod
-    def parse(cls, sites: object) -> Self:
-        """Read a table of sites, or an array of planar coordinates. `check` comes after."""
-        frame = as_frame(sites)
-        if frame is None:
-            coordinates = numeric_array(sites, "`sites`")
-            if coordinates.ndim == 1:
-                coordinates = coordinates[:, None]
-            if coordinates.ndim != 2 or not 1 <= coordinates.shape[1] <= 3:
-                raise InputError(
-                    f"`sites` has shape {coordinates.shape}, but must have a row per site "
-                    "and one to three coordinates."
-                )
-            return cls(coordinates, False, pd.RangeIndex(len(coordinates), name="site"), False)
-        axes = _axis_columns(frame)
-        labels = _site_labels(frame, list(axes.values()))
-        require_distinct(labels, "site")
-        coordinates = numeric_columns(frame[list(axes.values())], "the sites", labels)
-        return cls(coordinates, "lon" in axes, labels)
 
     def check(self) -> None:
         """Refuse coordinates that are missing or impossible."""
@@ -130,38 +96,3 @@ class Network:
         if not self.geographic:
             return chords
         return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS_KM), 1.0))
-
-
-def _axis_columns(frame: pd.DataFrame) -> dict[str, Any]:
-    found = {axis: columns_named(frame, names) for axis, names in AXIS_NAMES.items()}
-    present = "".join(axis for axis in "xyz" if found[axis])
-    if found["lon"] and found["lat"]:
-        axes = ["lon", "lat"]
-    elif present in ("x", "xy", "xyz"):
-        axes = list(present)
-    else:
-        raise InputError(
-            "The sites need the columns `lon` and `lat`, or `x` and optionally `y` and `z`, "
-            f"but their columns are {listing(frame.columns)}."
-        )
-    for axis in axes:
-        if len(found[axis]) > 1:
-            raise InputError(f"The sites give `{axis}` twice, as {listing(found[axis])}.")
-    return {axis: found[axis][0] for axis in axes}
-
-
-def _site_labels(frame: pd.DataFrame, axes: list[Any]) -> "pd.Index[Any]":
-    """A `site` column; else an index that was set; else a column that looks like the ids."""
-    others = [name for name in frame.columns if name not in axes]
-    candidates = columns_named(frame, ("site",))
-    is_row_count = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
-    if is_row_count:
-        candidates += columns_named(frame, SITE_NAMES)
-        # A first column of ids under any name, unless it could be a measurement such as height.
-        if others and others[0] == frame.columns[0] and frame[others[0]].dtype.kind != "f":
-            candidates.append(others[0])
-    labels = pd.Index(frame[candidates[0]]) if candidates else frame.index
-    texts = label_texts(labels)
-    if "" in texts:
-        raise InputError(f"Row {texts.index('') + 1} of the sites has no site id.")
-    return labels.rename("site")

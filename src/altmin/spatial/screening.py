@@ -9,7 +9,10 @@ from altmin.spatial.observations import Observations
 
 #: Equal values at this many times are no coincidence.
 MANY_TIMES = 10
-_MISSING_CODES = (-99999, -9999.9, -9999, -999.99, -999.9, -999, -99.99, -99.9, -99, 9999, 99999)
+_MISSING_CODES = (
+    *(-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, 999, 999.9, 9999, 9999.9),
+    *(99999, -32768, 32767, 1e20, 9.96921e36, -3.4028235e38),
+)
 # Beyond this, the fourth powers in the information leave the range of a float.
 _LARGEST = 1e60
 
@@ -39,7 +42,7 @@ def screen(observations: Observations) -> tuple[Observations, dict[str, str]]:
         warn(f"Sites left out of the fit: {described}.", DataWarning)
         observations = observations.take(usable)
 
-    _refuse_missing_codes(observations, float(lowest[usable].min()), float(highest[usable].max()))
+    _check_extremes(observations, float(lowest[usable].min()), float(highest[usable].max()))
     extent = float(np.ptp(observations.network.points, axis=0).max())
     # On the globe, one place can have several names, such as longitudes 180 and −180.
     if extent <= (1e-9 if network.geographic else 0.0):
@@ -49,7 +52,7 @@ def screen(observations: Observations) -> tuple[Observations, dict[str, str]]:
 
 
 def _copies(observations: Observations, counts: IntArray) -> BoolArray:
-    """Sites whose every value another site at the same place repeats.
+    """Sites whose values another site at the same place repeats, but for a few corrections.
 
     One record listed twice would pass for proof that there is no noise.
     """
@@ -58,10 +61,11 @@ def _copies(observations: Observations, counts: IntArray) -> BoolArray:
     copies = np.zeros(len(counts), dtype=bool)
     for site in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= MANY_TIMES)]:
         originals = places.setdefault(tuple(coordinates[site]), [])
-        copies[site] = any(
-            np.count_nonzero(values[:, site] == values[:, other]) == counts[site]
-            for other in originals
-        )
+        for other in originals:
+            same = values[values[:, site] == values[:, other], site]
+            # Real twins also agree often if one value prevails, as zero does in rainfall.
+            corrections = len(np.unique(same)) // 20
+            copies[site] |= len(same) >= counts[site] - corrections
         if not copies[site]:
             originals.append(site)
     return copies
@@ -76,16 +80,26 @@ def require_workable(spread: float, what: str) -> None:
         )
 
 
-def _refuse_missing_codes(observations: Observations, lowest: float, highest: float) -> None:
-    """A code such as −999, further from all other values than they span, is no measurement."""
+def _check_extremes(observations: Observations, lowest: float, highest: float) -> None:
+    """An extreme far from all other values would decide the fit, and is seldom a measurement."""
     values = observations.values
-    for code in (lowest, highest):
-        if not any(abs(code / known - 1) < 1e-7 for known in _MISSING_CODES):
-            continue
-        others = values[np.abs(values - code) > 0]
-        if others.size and np.abs(others - code).min() > np.ptp(others) / 2:
-            sites = observations.network.names[(values == code).any(axis=0)]
-            raise InputError(
-                f"The value {code:g}, at site {listing(sites, 3)}, is far from all others and "
-                f"looks like a code for a missing value. Pass --missing={code:g}, or make it NaN."
+    for extreme in (lowest, highest):
+        # Most tables are cleared by a few rows.
+        for part in (values[:: max(len(values) // 8, 1)], values):
+            others = part[np.abs(part - extreme) > 0]
+            gap, span = (np.abs(others - extreme).min(), np.ptp(others)) if others.size else (0, 0)
+            is_code = gap > span / 2 and any(
+                abs(extreme / code - 1) < 1e-6 for code in _MISSING_CODES
             )
+            if not (is_code or gap >= 10 * span):
+                break
+        else:
+            sites = listing(observations.network.names[(values == extreme).any(axis=0)], 3)
+            found = f"The value {extreme:g}, at site {sites}, is far from all others"
+            remedy = f"--missing={extreme!r}, or make it NaN"
+            if is_code:
+                raise InputError(f"{found} and looks like a code for a gap. Pass {remedy}.")
+            if others.size >= 50 and span > 0:
+                warn(
+                    f"{found} and will sway the fit. If it is an error, pass {remedy}.", DataWarning
+                )
