@@ -3,12 +3,15 @@
 import argparse
 from pathlib import Path
 
+import covariance_fit
 import spatial_fit
 import startup
 
 GROUPS = {
     "networks": spatial_fit.networks,
     "large": spatial_fit.large,
+    "likelihood": covariance_fit.likelihood,
+    "norms": covariance_fit.least_squares,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

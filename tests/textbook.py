@@ -77,3 +77,11 @@ def tables(seed=0, n_sites=8, n_times=30, gaps=0.1):
 
 def relative_error(matrix, truth):
     return np.linalg.norm(np.asarray(matrix) - np.asarray(truth)) / np.linalg.norm(truth)
+
+
+def deviance(matrix, sample_cov):
+    """log det Ω + tr(Ω⁻¹Y), for a positive definite Ω."""
+    return (
+        2 * np.log(np.linalg.cholesky(matrix).diagonal()).sum()
+        + np.linalg.solve(matrix, sample_cov).trace()
+    )

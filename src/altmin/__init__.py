@@ -7,7 +7,7 @@ from altmin.core.convergence import Convergence
 from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError, InputError
 
 if TYPE_CHECKING:
-    from altmin import plot, spatial
+    from altmin import covariance, plot, spatial
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -17,6 +17,7 @@ __all__ = [
     "DataWarning",
     "InfeasibleError",
     "InputError",
+    "covariance",
     "load",
     "plot",
     "read_table",

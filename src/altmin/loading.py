@@ -2,14 +2,19 @@
 
 from os import PathLike
 
-from altmin import spatial
+from altmin import covariance, spatial
 from altmin.core.errors import InputError
 from altmin.io.archive import read_archive
 
-_CLASSES = {model.kind: model for model in (spatial.Model,)}
+_MODELS: tuple[type[spatial.Model | covariance.Fit], ...] = (
+    spatial.Model,
+    covariance.Fit,
+    covariance.SampleFit,
+)
+_CLASSES = {model.kind: model for model in _MODELS}
 
 
-def load(path: str | PathLike[str]) -> spatial.Model:
+def load(path: str | PathLike[str]) -> spatial.Model | covariance.Fit:
     """Open a file that a model's `save` wrote. Nothing in the file is ever run."""
     kind, header, arrays = read_archive(path)
     if kind not in _CLASSES:

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from altmin.core import conditioning
 from altmin.core.cholesky import Cholesky
 from altmin.core.gaps import Replicates
-from altmin.covariance.basis import StoredBasis
 from altmin.covariance.information import estimate_information
 from altmin.covariance.likelihood import Evaluation, Likelihood
+from altmin.covariance.operator import StoredBasis
 
 import textbook
 

@@ -4,9 +4,9 @@ from scipy.optimize import minimize
 
 from altmin.core.convergence import Controls
 from altmin.core.gaps import Replicates
-from altmin.covariance.basis import StoredBasis
 from altmin.covariance.likelihood import Likelihood
-from altmin.covariance.linear import maximise
+from altmin.covariance.linear import LinearModel
+from altmin.covariance.operator import StoredBasis
 
 import textbook
 
@@ -20,7 +20,9 @@ def test_free_and_bounded_fits_reach_scipys_optimum(rng, lower, gaps, accelerate
     values = textbook.draw(rng, np.tensordot([2.0, -0.6, 0.3], BANDS, 1), 80, gaps)
     start = np.array([2.5, 0.0, 0.5])
     likelihood, controls = Likelihood(Replicates.from_rows(values)), Controls(1e-8, 200, accelerate)
-    best, convergence = maximise(likelihood, StoredBasis(BANDS), start, np.array(lower), controls)
+    best, convergence = LinearModel(
+        likelihood, StoredBasis(BANDS), np.array(lower, dtype=float)
+    ).maximise(start, controls)
 
     def objective(coefficients):
         matrix = np.tensordot(coefficients, BANDS, 1)

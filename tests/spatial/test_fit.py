@@ -160,3 +160,22 @@ def test_the_controls_reach_the_loop():
     plain, accelerated = (spatial.fit(values, points, accelerate=flag) for flag in (False, True))
     assert plain.convergence.history != accelerated.convergence.history
     assert relative_error(plain.covariance(), accelerated.covariance()) < 1e-4
+
+
+@pytest.mark.parametrize("curve", ["polynomial", "spline"])
+def test_site_bound_curves_equal_the_linear_model_and_refuse_new_sites(tmp_path, curve):
+    values, points, _ = textbook.network(gaps=0, n_times=200)
+    distances = cdist(points, points)
+    bases = {
+        "polynomial": altmin.covariance.polynomial_basis(distances, 5),
+        "spline": altmin.covariance.spline_basis(distances, 5, decreasing=True),
+    }
+    expected = altmin.covariance.fit(values.T @ values / 200, bases[curve], nugget=True)
+    spatial.fit(values, points, curve=curve, basis_size=5, mean="zero").save(tmp_path / "model")
+    model = altmin.load(tmp_path / "model")
+    assert model.loglik == pytest.approx(textbook.loglik(values, expected.matrix), abs=1e-6)
+    assert relative_error(model.covariance(points[:9]), expected.matrix[:9, :9]) < 1e-4
+    assert "only at these sites" in model.summary()
+    for sites in (points + 1, points[[0, 0]]):
+        with pytest.raises(altmin.InputError, match="valid only at the sites"):
+            model.covariance(sites)

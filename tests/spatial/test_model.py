@@ -85,7 +85,7 @@ def test_foreign_damaged_and_newer_files_are_refused(model, tmp_path):
     cases = {
         "format version 99": {**arrays, "header": json.dumps({**header, "version": 99})},
         "damaged": {"header": arrays["header"]},
-        "not a model": {"weights": arrays["weights"]},
+        "not a model": {"coordinates": arrays["coordinates"]},
         "plain arrays": {"header": np.array([{}])},
     }
     for message, contents in cases.items():

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import altmin
-from altmin.cli import spatial
+from altmin.cli import covariance, spatial
 from altmin.cli.running import reported
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(spatial.app, name="spatial")
+app.add_typer(covariance.app, name="covariance")
 
 
 def _print_version(asked: bool) -> None:

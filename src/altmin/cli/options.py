@@ -21,7 +21,7 @@ def reading_option(text: str) -> Any:
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="Save the model here, for `altmin.load`.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw a figure: .png, .svg, .pdf or .jpg.")]
-Tol = Annotated[float, typer.Option(help="The residual at which the fit has converged.")]
+TOL = typer.Option(help="The residual at which the fit has converged.")
 MaxSweeps = Annotated[int, typer.Option(help="The most sweeps that the fit may take.")]
 
 Separator = Annotated[str | None, reading_option("The text between cells.")]

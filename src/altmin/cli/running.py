@@ -17,13 +17,15 @@ from altmin.core.errors import InputError
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 
-class Result(Protocol):
-    @property
-    def convergence(self) -> Convergence: ...
-
+class Printable(Protocol):
     def summary(self) -> str: ...
 
     def to_dict(self) -> dict[str, Any]: ...
+
+
+class Result(Printable, Protocol):
+    @property
+    def convergence(self) -> Convergence: ...
 
 
 @contextmanager
@@ -62,13 +64,17 @@ def check_paths(inputs: list[Path | None], out: Path | None, plot: Path | None) 
         figure_format(plot)
 
 
-def finish(result: Result, as_json: bool) -> None:
-    """Print `result`, and exit with status 3 if its fit did not converge."""
+def show(result: Printable, as_json: bool) -> None:
     if as_json:
         # Strict JSON has no NaN or infinity.
         fields = json.loads(json.dumps(result.to_dict()), parse_constant=lambda _: None)
         print(json.dumps(fields))
     else:
         print(result.summary())
+
+
+def finish(result: Result, as_json: bool) -> None:
+    """Print `result`, and exit with status 3 if its fit did not converge."""
+    show(result, as_json)
     if result.convergence.failed:
         raise typer.Exit(NOT_CONVERGED)

@@ -20,6 +20,7 @@ def fit(
     sites: Annotated[
         Path, typer.Option(help="A row per site: `site` with `lon`, `lat` or with `x`, `y`, `z`.")
     ],
+    curve: Annotated[str, typer.Option(help="flexible, spline or polynomial.")] = "flexible",
     mean: Annotated[
         str, typer.Option(help="site, constant or zero. auto is site from five times up.")
     ] = "auto",
@@ -29,7 +30,7 @@ def fit(
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
-    tol: options.Tol = 1e-6,
+    tol: Annotated[float, options.TOL] = 1e-6,
     max_sweeps: options.MaxSweeps = 200,
     missing: options.Missing = None,
     header: options.Header = None,
@@ -60,7 +61,7 @@ def fit(
             if value is not None:
                 table = renamed(table, value, "value")
             model = altmin.spatial.fit(
-                table, places, mean=mean, tol=tol, max_sweeps=max_sweeps, progress=True
+                table, places, curve=curve, mean=mean, tol=tol, max_sweeps=max_sweeps, progress=True
             )
         if out is not None:
             model.save(out)

@@ -14,8 +14,8 @@ import numpy as np
 from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import Cholesky, gram
 from altmin.core.conditioning import Conditioner
-from altmin.covariance.basis import Basis
 from altmin.covariance.likelihood import Likelihood
+from altmin.covariance.operator import BasisOperator
 
 _PROBES = 16
 _MOST_PROBES = 64
@@ -23,7 +23,7 @@ _MOST_ENTRIES = 2**16
 
 
 def estimate_information(
-    likelihood: Likelihood, basis: Basis, cholesky: Cholesky, effort: int = 0
+    likelihood: Likelihood, basis: BasisOperator, cholesky: Cholesky, effort: int = 0
 ) -> FloatArray:
     """The (m, m) information at the factored matrix. Each unit of `effort` doubles the probes.
 
@@ -37,7 +37,7 @@ def estimate_information(
         n_probes = min(n_probes, n)
     patterns = data.patterns.sample(n_probes)
 
-    coloured = cholesky.apply(_probes(n_probes, n).copy(), inverse=False, transpose=False)
+    coloured = cholesky.apply(probes(n_probes, n).copy(), inverse=False, transpose=False)
     projected = Conditioner(cholesky, patterns).whiten(coloured)
     images = basis.apply(cholesky.apply(projected, inverse=True, transpose=True))
     m = images.shape[1]
@@ -48,7 +48,7 @@ def estimate_information(
 
 
 @functools.lru_cache(maxsize=8)
-def _probes(count: int, n: int) -> FloatArray:
+def probes(count: int, n: int) -> FloatArray:
     """Rows ξ with Σξξᵀ = I on the diagonal, and on average off it.
 
     Each covers its own comb of coordinates. Whitening moves smooth terms into the first few

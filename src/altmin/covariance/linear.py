@@ -1,55 +1,65 @@
-"""Maximum likelihood for a linear covariance model, Ω(p) = Σ pₖFₖ."""
+"""Maximum likelihood for a linear covariance model, Ω(p) = Σ pₖFₖ, from data with gaps."""
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from altmin.core.arrays import EPSILON, FloatArray
 from altmin.core.convergence import Controls, Convergence
-from altmin.covariance.basis import Basis
 from altmin.covariance.information import estimate_information
 from altmin.covariance.likelihood import Evaluation, Likelihood
-from altmin.covariance.newton import Iterate, Newton
+from altmin.covariance.newton import COLLAPSED, WORST_INFLATION, Iterate, Newton
+from altmin.covariance.operator import BasisOperator
 
-# Past this ratio of variance to conditional variance, rounding can fake a high likelihood.
-_WORST_INFLATION = 1e12
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """A `likelihood` over a `basis` whose coefficients have `lower` bounds.
+
+    If the likelihood may be unbounded, `watched` holds the variances by which to see Ω collapse.
+    """
+
+    likelihood: Likelihood
+    basis: BasisOperator
+    lower: FloatArray
+    watched: FloatArray | None = None
+
+    def __call__(self, coefficients: FloatArray) -> "LikelihoodPoint":
+        return LikelihoodPoint(self, coefficients)
+
+    def maximise(
+        self, start: FloatArray, controls: Controls
+    ) -> tuple[Iterate["LikelihoodPoint"], Convergence]:
+        """Alternate between the exact best mean and a Newton step on the coefficients."""
+        newton = Newton(self, self.lower, unit=self.likelihood.degrees_of_freedom / 2)
+        return newton.minimise(start, controls)
 
 
 class LikelihoodPoint:
     """The negative log-likelihood at one vector of coefficients, with the best mean for them."""
 
-    def __init__(self, likelihood: Likelihood, basis: Basis, coefficients: FloatArray) -> None:
-        self._likelihood, self._basis = likelihood, basis
-        self._evaluation = evaluation = Evaluation(likelihood, basis.combine(coefficients))
+    def __init__(self, model: LinearModel, coefficients: FloatArray) -> None:
+        self._model = model
+        self._evaluation = Evaluation(model.likelihood, model.basis.combine(coefficients))
+        evaluation, watched = self._evaluation, model.watched
         inflation = evaluation.cholesky.inflation
-        if not inflation < _WORST_INFLATION:
+        if not inflation < WORST_INFLATION:
             raise np.linalg.LinAlgError("The matrix is too near to singular.")
         self.objective, self.loglik = evaluation.objective, evaluation.loglik
         self.mean_coefficients = evaluation.mean_coefficients
         self.precisions = evaluation.cholesky.precisions
-        self.rounding = EPSILON * (
-            4 * inflation * likelihood.replicates.n_cells + 32 * abs(self.objective)
-        )
+        self.is_collapsing = watched is not None and (watched * self.precisions).max() > COLLAPSED
+        n_cells = model.likelihood.replicates.n_cells
+        self.rounding = EPSILON * (4 * inflation * n_cells + 32 * abs(self.objective))
 
     def gradient(self) -> FloatArray:
-        return self._basis.traces(self._evaluation.gradient_matrix()) / 2
+        return self._model.basis.traces(self._evaluation.gradient_matrix()) / 2
 
-    def curvature(self, effort: int) -> FloatArray:
-        cholesky = self._evaluation.cholesky
-        return estimate_information(self._likelihood, self._basis, cholesky, effort)
+    def curvature(self, effort: int, near: bool) -> FloatArray:
+        model = self._model
+        return estimate_information(
+            model.likelihood, model.basis, self._evaluation.cholesky, effort
+        )
 
     def release(self) -> None:
         del self._evaluation
-
-
-def maximise(
-    likelihood: Likelihood,
-    basis: Basis,
-    start: FloatArray,
-    lower: FloatArray,
-    controls: Controls,
-) -> tuple[Iterate[LikelihoodPoint], Convergence]:
-    """Alternate between the exact best mean and a Newton step on the coefficients."""
-    evaluate = partial(LikelihoodPoint, likelihood, basis)
-    newton = Newton(evaluate, lower, unit=likelihood.degrees_of_freedom / 2)
-    return newton.minimise(start, controls)

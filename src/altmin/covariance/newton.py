@@ -11,21 +11,26 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
+from altmin.covariance.quadratic import bounded_step
 
 # Distances are root-mean-square relative changes of the covariance matrix, like the residual.
 _STALE_DISTANCE = 0.1
 _SECANT_DISTANCE = 0.2
+_NEAR_DISTANCE = 0.5
 # One variable's precision can change a lot while the mean square hardly does.
 _STALE_RATIO = 1.5
 # Nearly equal terms make the curvature singular. Damping the step leaves the optimum unchanged.
 _DAMPING = 1e-9
 _TRIALS = 30
+
+#: Past this ratio of variance to conditional variance, rounding can fake a high likelihood.
+WORST_INFLATION = 1e13
+#: A fit that goes past this ratio, for data with a singular covariance, is heading for infinity.
+COLLAPSED = 1e11
 
 
 class Point(Protocol):
@@ -42,10 +47,17 @@ class Point(Protocol):
     def precisions(self) -> FloatArray:
         """The diagonal of the inverse covariance, by which the curvature goes."""
 
+    @property
+    def is_collapsing(self) -> bool:
+        """Whether the matrix is all but singular along a direction in which the data are too."""
+
     def gradient(self) -> FloatArray: ...
 
-    def curvature(self, effort: int) -> FloatArray:
-        """A positive semidefinite stand-in for the Hessian: the more `effort`, the closer."""
+    def curvature(self, effort: int, near: bool) -> FloatArray:
+        """A positive semidefinite stand-in for the Hessian: the more `effort`, the closer.
+
+        Unless the optimum is `near`, another matrix may steer better than the Hessian does.
+        """
 
     def release(self) -> None:
         """Free the working memory. Neither derivative will be asked for again."""
@@ -63,8 +75,8 @@ class _Curvature(NamedTuple):
     effort: int
 
     @classmethod
-    def at(cls, point: Point, effort: int) -> Self:
-        return cls(point.curvature(effort), point.precisions, 0.0, effort)
+    def at(cls, point: Point, effort: int, near: bool) -> Self:
+        return cls(point.curvature(effort, near), point.precisions, 0.0, effort)
 
     def is_stale(self, point: Point) -> bool:
         ratios = point.precisions / self.precisions
@@ -73,8 +85,7 @@ class _Curvature(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Iterate(Generic[P]):
+class Iterate(NamedTuple, Generic[P]):
     """A point, with the quadratic model there and the step that minimises it."""
 
     coefficients: FloatArray
@@ -104,21 +115,24 @@ class Newton(Generic[P]):
     unit: float
 
     def minimise(self, start: FloatArray, controls: Controls) -> tuple[Iterate[P], Convergence]:
-        point = self.evaluate(start)
-        first = self._plan(start, point, point.gradient(), _Curvature.at(point, 0))
+        first = self.plan(start, self.evaluate(start))
         return iterate(lambda state: self._sweep(state, controls.accelerate), first, controls)
 
+    def plan(self, coefficients: FloatArray, point: P) -> Iterate[P]:
+        """The first iterate at `point`, with its residual."""
+        return self._plan(coefficients, point, point.gradient(), _Curvature.at(point, 0, False))
+
     def _sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
+        if last.point.is_collapsing:
+            raise Stop("unbounded")
         fraction, coefficients, point = self._search(last)
         gradient = point.gradient()
         distance = fraction * last.residual
+        matrix, precisions, travelled, effort = last.curvature
         # A step that had to be cut short calls for a better curvature next time.
-        curvature = last.curvature._replace(
-            travelled=last.curvature.travelled + distance,
-            effort=last.curvature.effort + (fraction < 0.5),
-        )
+        curvature = _Curvature(matrix, precisions, travelled + distance, effort + (fraction < 0.5))
         if not accelerate or curvature.is_stale(point):
-            curvature = _Curvature.at(point, curvature.effort)
+            curvature = _Curvature.at(point, curvature.effort, distance < _NEAR_DISTANCE)
         if accelerate and distance < _SECANT_DISTANCE:
             matrix = _secant(curvature.matrix, fraction * last.step, gradient - last.gradient)
             curvature = curvature._replace(matrix=matrix)
@@ -146,7 +160,7 @@ class Newton(Generic[P]):
         self, coefficients: FloatArray, point: P, gradient: FloatArray, curvature: _Curvature
     ) -> Iterate[P]:
         point.release()
-        step = _bounded_step(curvature.matrix, gradient, coefficients - self.lower)
+        step = bounded_step(curvature.matrix, gradient, coefficients - self.lower, _DAMPING)
         # −gᵀs is at least sᵀHs. The excess, from bounds and damping, counts unless it is rounding.
         change, gain = float(step @ curvature.matrix @ step), -float(gradient @ step)
         decrement = max(change, gain - point.rounding, 0.0)
@@ -165,31 +179,3 @@ def _secant(curvature: FloatArray, step: FloatArray, change: FloatArray) -> Floa
         change, found = trust * change + (1 - trust) * predicted, 0.2 * expected
     gained, lost = change / math.sqrt(found), predicted / math.sqrt(expected)
     return np.asarray(curvature + gained[:, None] * gained - lost[:, None] * lost)
-
-
-def _bounded_step(curvature: FloatArray, gradient: FloatArray, room: FloatArray) -> FloatArray:
-    """The s ≥ −`room` that minimises gᵀs + sᵀHs / 2."""
-    if not math.isfinite(curvature.sum() + gradient.sum()):
-        return np.full(len(room), np.nan)
-    # With the free coefficients first, the factor's last block is the bounded problem alone.
-    free = np.isinf(room)
-    order, n_free = np.argsort(~free, kind="stable"), np.count_nonzero(free)
-    diagonal = curvature.diagonal()[order]
-    scales = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    scaled = curvature[order][:, order] / scales / scales[:, None]
-    damping, failed = _DAMPING, True
-    while failed:
-        factor, failed = lapack.dpotrf(scaled + damping * np.eye(len(order)))
-        damping *= 100
-    target = lapack.dtrtrs(factor, -gradient[order] / scales, trans=1)[0]
-
-    step = np.zeros(len(order))
-    if n_free < len(order):
-        block, current = factor[n_free:, n_free:], room[order[n_free:]]
-        wanted = target[n_free:] + block @ (current * scales[n_free:])
-        best = nnls(block, wanted, maxiter=30 * len(order))[0] / scales[n_free:]
-        step[n_free:] = best - current
-    if n_free:
-        rest = target[:n_free] - factor[:n_free] @ (step * scales)
-        step[:n_free] = lapack.dtrtrs(factor[:n_free, :n_free], rest)[0] / scales[:n_free]
-    return step[np.argsort(order)]

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from altmin import spatial
 from altmin.core.arrays import FloatArray
-
-_MOST_DOTS = 20_000
+from altmin.plot.style import MOST_DOTS, panels
 
 
 def covariance_curve(
@@ -24,23 +23,21 @@ def covariance_curve(
     Where sites differ in variance the covariances scatter widely, and the curve may pass to one
     side of them. The variogram then shows better what the likelihood has fitted.
     """
-    figure = Figure(figsize=(11, 4.4), layout="constrained")
-    panels = dict(zip(("covariance", "semivariance"), figure.subplots(1, 2), strict=True))
+    figure, both = panels(2)
     pairs = None if observations is None else spatial.pair_covariances(model, observations)
     # Squaring puts more points near zero, where the curve bends most.
     distances = model.network.diameter * np.linspace(0, 1, 400) ** 2
     fitted = model.curve(distances)
     unit = "km" if model.network.geographic else "in the units of the coordinates"
-    for quantity, axes in panels.items():
+    for quantity, axes in zip(("covariance", "semivariance"), both, strict=True):
         if pairs is not None:
             _draw_pairs(axes, pairs, quantity)
         heights = fitted if quantity == "covariance" else model.variance - fitted
         axes.plot(distances, heights, color="C3", linewidth=2, label="fitted curve")
         axes.axhline(0, color="0.6", linewidth=0.6)
         axes.set(xlim=(0, 1.01 * distances[-1]), xlabel=f"distance ({unit})", ylabel=quantity)
-        axes.spines[["top", "right"]].set_visible(False)
 
-    axes = panels["covariance"]
+    axes = both[0]
     if truth is not None:
         axes.plot(distances, truth(distances), "k--", linewidth=1.2, label="true curve")
     axes.plot(0, model.variance, "D", color="C3", clip_on=False, label="variance, with nugget")
@@ -53,7 +50,7 @@ def covariance_curve(
 def _draw_pairs(axes: Axes, pairs: pd.DataFrame, quantity: str) -> None:
     # Pairs that share far fewer times than most would only stretch the axis.
     steady = pairs[pairs["count"] >= pairs["count"].median() / 4]
-    dots = steady.sample(min(len(steady), _MOST_DOTS), random_state=0)
+    dots = steady.sample(min(len(steady), MOST_DOTS), random_state=0)
     size = float(np.clip(600 / np.sqrt(len(dots)), 3, 22))
     axes.scatter(
         dots["distance"], dots[quantity], size, color="C0", alpha=min(0.6, 0.1 + size / 50),

@@ -2,6 +2,6 @@
 
 from altmin.spatial.fitting import fit
 from altmin.spatial.model import Model
-from altmin.spatial.pairs import pair_covariances
+from altmin.spatial.pairs import distances, pair_covariances
 
-__all__ = ["Model", "fit", "pair_covariances"]
+__all__ = ["Model", "distances", "fit", "pair_covariances"]

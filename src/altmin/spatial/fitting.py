@@ -11,12 +11,14 @@ from altmin.core.errors import InputError, require_choice
 from altmin.core.gaps import Replicates
 from altmin.core.resources import blas_threads_for, require_memory
 from altmin.covariance.likelihood import Design, Likelihood
-from altmin.covariance.linear import maximise
-from altmin.spatial.flexible import FlexibleBasis
+from altmin.covariance.linear import LinearModel
+from altmin.spatial.curves import CURVES
+from altmin.spatial.flexible import NUGGET_FLOOR, FlexibleBasis
 from altmin.spatial.model import Model
 from altmin.spatial.network import Network
 from altmin.spatial.observations import Observations
 from altmin.spatial.screening import require_workable, screen
+from altmin.spatial.site_bound import SiteBound
 
 _TIMES_FOR_SITE_MEANS = 5
 
@@ -28,6 +30,7 @@ def fit(
     curve: str = "flexible",
     mean: str = "auto",
     anisotropy: Literal["auto", False] = "auto",
+    basis_size: int | None = None,
     tol: float = 1e-6,
     max_sweeps: int = 200,
     accelerate: bool = True,
@@ -43,7 +46,8 @@ def fit(
     sites
         A table of site ids with `lon, lat` or `x[, y[, z]]`, or an (n, d) planar array.
     curve
-        "flexible" is a mixture of Gaussians at many scales, valid at any site.
+        "flexible" is a mixture of Gaussians at many scales, valid at any site. "spline" (which
+        never rises) and "polynomial" have `basis_size` terms, and are valid at these sites only.
     mean
         "site" fits a mean for each site, by restricted likelihood so that the variance is not
         biased low. "constant" fits one for all, and "zero" none. "auto" is "site" from five
@@ -57,7 +61,7 @@ def fit(
         A limit on sweeps; whether to reuse and correct the curvature between them; whether to
         show a bar; and a function of the `Convergence` so far, which stops the fit with True.
     """
-    require_choice("curve", curve, ("flexible",))
+    require_choice("curve", curve, tuple(CURVES))
     require_choice("mean", mean, ("auto", "site", "constant", "zero"))
     require_choice("anisotropy", anisotropy, ("auto", False))
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
@@ -73,9 +77,14 @@ def fit(
     order = _canonical_order(data.network)
     with blas_threads_for(n_sites):
         centre, variance, likelihood = _centred_likelihood(data.values[:, order], mean)
-        basis = FlexibleBasis(data.network.take(order).sq_chords())
-        start, lower = basis.start(variance), basis.lower_bounds(variance)
-        best, convergence = maximise(likelihood, basis, start, lower, controls)
+        sq_chords = data.network.take(order).sq_chords()
+        family: FlexibleBasis | SiteBound = (
+            FlexibleBasis(sq_chords)
+            if curve == "flexible"
+            else SiteBound(curve, basis_size, sq_chords)
+        )
+        model = LinearModel(likelihood, family, family.lower_bounds(variance))
+        best, convergence = model.maximise(family.start(variance), controls)
     convergence.warn_if_failed()
 
     means = np.zeros(n_sites)
@@ -83,9 +92,9 @@ def fit(
         means[order] = centre + best.point.mean_coefficients
     return Model(
         given_network=given.network,
-        shape=basis.curve(best.coefficients),
-        nugget=float(best.coefficients[-1]),
-        nugget_floor=float(lower[-1]),
+        shape=family.curve(best.coefficients),
+        nugget=family.nugget(best.coefficients),
+        nugget_floor=NUGGET_FLOOR * variance,
         mean=mean,
         mean_values=means,
         loglik=best.point.loglik,

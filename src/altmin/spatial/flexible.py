@@ -53,6 +53,9 @@ class FlexibleBasis:
         """The floor goes by the data's variance. Tied to the curve's, it would drag that down."""
         return np.append(np.zeros(len(self) - 1), NUGGET_FLOOR * variance)
 
+    def nugget(self, coefficients: FloatArray) -> float:
+        return float(coefficients[-1])
+
     def curve(self, coefficients: FloatArray) -> GaussianMixture:
         """The curve that these coefficients describe."""
         used = coefficients[1:-1] > 0

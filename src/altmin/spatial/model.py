@@ -1,7 +1,7 @@
 """A fitted spatial covariance model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -18,7 +18,7 @@ from altmin.core.resources import require_memory
 from altmin.core.summary import figure, layout
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_texts, storable_labels
-from altmin.spatial.curves import GaussianMixture
+from altmin.spatial.curves import CURVES, Curve
 from altmin.spatial.flexible import NUGGET_FLOOR
 from altmin.spatial.network import Network
 from altmin.spatial.site_table import SiteTable
@@ -37,7 +37,7 @@ class Model:
     kind: ClassVar[str] = "spatial"
 
     given_network: Network
-    shape: GaussianMixture
+    shape: Curve
     nugget: float
     nugget_floor: float
     mean: str
@@ -87,9 +87,14 @@ class Model:
         covariance, diameter = level * self.variance, self.network.diameter
         if self.curve(0.0) <= covariance:
             return 0.0
-        if self.curve(diameter) > covariance:
+        # A polynomial may cross more than once, and the first time counts.
+        parts = np.linspace(0, 1, 65)
+        if not (below := self.curve(parts * diameter) <= covariance).any():
             return None
-        return diameter * brentq(lambda part: float(self.curve(part * diameter)) - covariance, 0, 1)
+        end = parts[below.argmax()]
+        return diameter * brentq(
+            lambda part: float(self.curve(part * diameter)) - covariance, 0, end
+        )
 
     def covariance(self, sites: object = None) -> pd.DataFrame | FloatArray:
         """The covariance matrix of measurements at the fitted sites, or at any other `sites`."""
@@ -108,6 +113,17 @@ class Model:
                 f"sites have {listing(network.axes)}. Give a table with the same columns."
             )
         network.check()
+        if not self.shape.valid_anywhere:
+            fitted = set(map(tuple, self.network.coordinates.tolist()))
+            new = np.array([tuple(place) not in fitted for place in network.coordinates.tolist()])
+            if new.any() or len(np.unique(network.coordinates, axis=0)) + len(self.network) - len(
+                fitted
+            ) < len(network):
+                raise InputError(
+                    f"A {self.shape.name} curve is valid only at the sites it was fitted to, once "
+                    f"each, so not at {listing(network.names[new] if new.any() else network.names)}"
+                    '. Fit with curve="flexible", which is valid anywhere.'
+                )
         return network
 
     def summary(self) -> str:
@@ -134,7 +150,9 @@ class Model:
         }
         if self.left_out:
             rows["left out"] = listing(self.left_out)
-        return layout("Spatial covariance model: flexible curve, isotropic", rows)
+        if not self.shape.valid_anywhere:
+            rows["valid"] = "only at these sites; the flexible curve is valid at new ones too"
+        return layout(f"Spatial covariance model: {self.shape.name} curve, isotropic", rows)
 
     def _describe_nugget(self, unit: str) -> str:
         share = f"{self.nugget / self.variance:.1%} of the variance"
@@ -191,14 +209,13 @@ class Model:
             "geographic": network.geographic,
             "names": storable_labels(network.names),
             "labelled": network.labelled,
-            "constant": self.shape.constant,
+            "curve": self.shape.name,
             "convergence": self.convergence.to_dict(),
         }
         arrays = {
             "coordinates": network.coordinates,
             "site_means": self.mean_values,
-            "scales": self.shape.scales,
-            "weights": self.shape.weights,
+            **{f"curve_{name}": value for name, value in asdict(self.shape).items()},
         }
         write_archive(path, self.kind, header, arrays)
 
@@ -206,11 +223,12 @@ class Model:
     def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, FloatArray]) -> Self:
         """The inverse of `save`, given what `altmin.load` read."""
         names = pd.Index(header["names"], name="site")
+        curve: Any = CURVES[header["curve"]]
         return cls(
             given_network=Network(
                 arrays["coordinates"], header["geographic"], names, header["labelled"]
             ),
-            shape=GaussianMixture(header["constant"], arrays["scales"], arrays["weights"]),
+            shape=curve(*(arrays[f"curve_{field.name}"][()] for field in fields(curve))),
             mean_values=arrays["site_means"],
             convergence=Convergence.from_dict(header["convergence"]),
             **{name: header[name] for name in _PLAIN_FIELDS},

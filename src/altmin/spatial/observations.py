@@ -41,9 +41,7 @@ class Observations:
         wide, roles = _as_wide(frame, table)
         check_rows(wide)
         values, labels = numeric_columns(wide, "the observations", wide.index), wide.columns
-        network = table.network(labels.tolist())
-        if network.labelled or roles:
-            network = network.take(_positions(labels, network))
+        network = table.select(labels.tolist()) if table.choices or roles else table.unnamed
         network = replace(
             _by_position(network, len(labels)), names=labels.rename("site"), labelled=True
         )
@@ -109,16 +107,3 @@ def _by_position(network: Network, n_columns: int) -> Network:
             "Without labels on both, they match by position: a column per site."
         )
     return network
-
-
-def _positions(labels: "pd.Index[Any]", network: Network) -> IntArray:
-    positions = find_labels(labels, network.names)
-    if (positions < 0).any():
-        ids = f"whose ids are {listing(network.names, 4)}"
-        raise InputError(
-            f"There are no coordinates for {listing(labels[positions < 0])}. Every site in the "
-            "observations needs a row in the sites, "
-            f"{ids if network.labelled else 'which as an array are numbered from 0'}. "
-            "A column of times should be called `date` or `time`, and one of ids `site`."
-        )
-    return positions

@@ -1,10 +1,27 @@
-"""The covariances of pairs of sites, which a fitted curve should pass through."""
+"""Pairs of sites: their distances, and the covariances that a curve should pass through."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from altmin.core.arrays import FloatArray
+from altmin.core.resources import require_memory
 from altmin.spatial.model import Model
 from altmin.spatial.observations import Observations
+from altmin.spatial.site_table import SiteTable
+
+
+def distances(sites: object, among: Sequence[object] | None = None) -> pd.DataFrame | FloatArray:
+    """The distances between `sites`, or between those with the ids `among`, in that order.
+
+    They are great-circle kilometres for lon/lat.
+    """
+    table = SiteTable.parse(sites)
+    network = table.network() if among is None or not table.choices else table.select(among)
+    network.check()
+    require_memory(24 * len(network) ** 2, f"The distances between {len(network):,} sites")
+    return network.label(network.to_distances(np.sqrt(network.sq_chords())), network.names)
 
 
 def pair_covariances(model: Model, observations: object) -> pd.DataFrame:

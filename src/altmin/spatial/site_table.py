@@ -91,6 +91,19 @@ class SiteTable:
         require_distinct(best.labels, "site")
         return replace(self.unnamed, names=best.labels.rename("site"), labelled=True)
 
+    def select(self, wanted: Sequence[object]) -> Network:
+        """The sites with the `wanted` ids, in that order."""
+        network = self.network(wanted)
+        positions = find_labels(wanted, network.names)
+        if unknown := [label for label, at in zip(wanted, positions, strict=True) if at < 0]:
+            ids = f"whose ids are {listing(network.names, 4)}"
+            raise InputError(
+                f"There are no coordinates for {listing(unknown)}. Each needs a row in the sites, "
+                f"{ids if network.labelled else 'which as an array are numbered from 0'}. "
+                "A column of times should be called `date` or `time`, and one of ids `site`."
+            )
+        return network.take(positions)
+
 
 def _share(labels: Sequence[object], choice: _Ids) -> float:
     return float(np.count_nonzero(find_labels(labels, choice.labels) >= 0)) / max(len(labels), 1)

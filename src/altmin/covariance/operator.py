@@ -2,11 +2,14 @@
 
 from typing import Protocol
 
+import numpy as np
+from scipy.linalg import blas
+
 from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import mirror_lower, product
 
 
-class Basis(Protocol):
+class BasisOperator(Protocol):
     """Symmetric (n, n) matrices F₁ … Fₘ."""
 
     def combine(self, coefficients: FloatArray) -> FloatArray:
@@ -24,15 +27,15 @@ class StoredBasis:
 
     def __init__(self, matrices: FloatArray) -> None:
         self.matrices = matrices
-        self._flat = matrices.reshape(len(matrices), -1)
+        self.flat = matrices.reshape(len(matrices), -1)
 
     def combine(self, coefficients: FloatArray) -> FloatArray:
         return mirror_lower(
-            product(coefficients[None], self._flat).reshape(self.matrices.shape[1:])
+            blas.dgemv(1.0, self.flat.T, coefficients).reshape(self.matrices.shape[1:])
         )
 
     def traces(self, matrix: FloatArray) -> FloatArray:
-        return product(self._flat, matrix.reshape(-1, 1))[:, 0]
+        return np.asarray(blas.dgemv(1.0, self.flat.T, matrix.ravel(), trans=1))
 
     def apply(self, rows: FloatArray) -> FloatArray:
         m, n, _ = self.matrices.shape
