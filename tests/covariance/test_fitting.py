@@ -256,3 +256,24 @@ EYE, ONES = np.eye(3), np.ones((3, 3))
 def test_bad_input_is_refused_with_its_cause(sample, basis, options, message):
     with pytest.raises(InputError, match=message):
         covariance.fit(sample, basis, **options)
+
+
+def test_a_nearly_singular_optimum_is_reached_in_any_basis(rng):
+    distances = cdist(*[rng.random((12, 2))] * 2)
+    samples = textbook.draw(rng, np.exp(-((distances / 2) ** 2)), 1000)
+    twin = np.polynomial.chebyshev.chebvander(2 * distances / distances.max() - 1, 6).T
+    fits = [
+        covariance.fit(samples.T @ samples / 1000, basis)
+        for basis in (covariance.polynomial_basis(distances, 7), twin)
+    ]
+    assert np.linalg.cond(fits[0].matrix) > 1e7
+    assert fits[0].objective == pytest.approx(fits[1].objective, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", [378, 417, 480])
+def test_the_search_finds_the_valley_that_the_inverse_of_y_leads_to(seed):
+    local, rounds, searched = (
+        covariance.fit(*random_problem(seed), nugget=seed % 2 == 0, method=method).objective
+        for method in ("newton", "ccp", "auto")
+    )
+    assert searched <= rounds + 1e-9 < local - 0.1

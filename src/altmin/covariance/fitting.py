@@ -20,7 +20,6 @@ from altmin.covariance.span import Span, checked_basis
 from altmin.covariance.starts import inside, is_definite
 from altmin.io.matrices import square_matrix
 
-_FLOOR = 1e-8
 # The methods that apply, by objective and trust region.
 _METHODS = {
     ("likelihood", False): ("newton", "ccp"),
@@ -126,7 +125,9 @@ def fit(
     )
 
 
-def nearest_precision(sample_cov: object, *, floor: float = _FLOOR) -> pd.DataFrame | FloatArray:
+def nearest_precision(
+    sample_cov: object, *, floor: float = methods.FLOOR
+) -> pd.DataFrame | FloatArray:
     """Y⁻¹, with the eigenvalues of Y first raised to at least `floor` times the largest.
 
     It exists for a singular or indefinite Y too.
@@ -199,7 +200,7 @@ def _most_likely(
         )
         # A start with no positive direction has no floor to raise the others to.
         matrix = matrix if matrix.diagonal().max() > 0 else span.operator.combine(point)
-        first = procedure.minimise(floored_inverse(matrix, _FLOOR), point, controls)
+        first = procedure.minimise(floored_inverse(matrix, methods.FLOOR), point, controls)
     return methods.best_valley(deviance, span, first, descend) if search else (first, ())
 
 

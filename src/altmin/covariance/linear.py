@@ -23,6 +23,7 @@ class LinearModel:
     basis: BasisOperator
     lower: FloatArray
     watched: FloatArray | None = None
+    damping: float = 1e-13
 
     def __call__(self, coefficients: FloatArray) -> "LikelihoodPoint":
         return LikelihoodPoint(self, coefficients)
@@ -31,7 +32,7 @@ class LinearModel:
         self, start: FloatArray, controls: Controls
     ) -> tuple[Iterate["LikelihoodPoint"], Convergence]:
         """Alternate between the exact best mean and a Newton step on the coefficients."""
-        newton = Newton(self, self.lower, unit=self.likelihood.degrees_of_freedom / 2)
+        newton = Newton(self, self.lower, self.likelihood.degrees_of_freedom / 2, self.damping)
         return newton.minimise(start, controls)
 
 

@@ -1,11 +1,12 @@
 """Minimise f = log det Ω + tr(Ω⁻¹Y) over a span: by Newton's method, or a round at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,25 +14,75 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.errors import InfeasibleError
 from altmin.core.loop import Stop, iterate
+from altmin.core.symmetric import floored_inverse
 from altmin.covariance.ellipsoid import Bracket, Ellipsoid
 from altmin.covariance.interior import Block, InteriorPoint, Local, bound_blocks
-from altmin.covariance.newton import Newton
+from altmin.covariance.newton import Iterate, Newton
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
-from altmin.covariance.span import Span
+from altmin.covariance.operator import StoredBasis, whiten
+from altmin.covariance.span import Span, orthogonalising
 from altmin.covariance.starts import centre, is_definite
 from altmin.covariance.valleys import other_starts
+
+#: Relative to the largest eigenvalue, for the first M of the convex-concave procedure.
+FLOOR = 1e-8
+_REBASE = 30.0
 
 #: The coefficients, the point there, and how it was reached.
 Solution = tuple[FloatArray, DeviancePoint, Convergence]
 
 
+class _Rebased(NamedTuple):
+    """A Newton iterate, in coordinates that `transform` takes to those of the span."""
+
+    iterate: Iterate[DeviancePoint]
+    solver: Newton[DeviancePoint]
+    transform: FloatArray | None
+    inflation: float
+
+    @property
+    def objective(self) -> float:
+        return self.iterate.objective
+
+    @property
+    def residual(self) -> float:
+        return self.iterate.residual
+
+
 def newton(deviance: Deviance, span: Span, start: FloatArray, controls: Controls) -> Solution:
-    """Newton's method, from a positive definite `start`."""
+    """Newton's method, from a positive definite `start`.
+
+    The information's condition number goes as the square of Ω's. So each time Ω gets much nearer
+    to singular, the basis is made orthogonal again in Ω's own metric.
+    """
     n = len(deviance.sample)
-    if n <= EXACT_ORDER and controls.accelerate:
-        controls = replace(controls, accelerate=False)
-    best, convergence = Newton(deviance, span.lower, n).minimise(start, controls)
-    return best.coefficients, best.point, convergence
+    reuse = controls.accelerate and n > EXACT_ORDER
+
+    def sweep(last: _Rebased) -> _Rebased:
+        current, solver, transform, inflation = last
+        if current.point.inflation > _REBASE * inflation:
+            coefficients = (
+                current.coefficients if transform is None else transform @ current.coefficients
+            )
+            whitened = whiten(span.operator.matrices, current.point.lower_factor)
+            factor = np.linalg.qr(whitened.reshape(len(whitened), -1).T, mode="r")
+            transform = orthogonalising(np.asarray(factor), np.isinf(span.lower))
+            matrices = np.tensordot(transform.T, span.operator.matrices, 1)
+            solver = Newton(replace(deviance, operator=StoredBasis(matrices)), span.lower, n)
+            coefficients = np.maximum(np.linalg.solve(transform, coefficients), span.lower)
+            inflation = current.point.inflation
+            try:
+                current = solver.plan(coefficients, solver.evaluate(coefficients))
+            except np.linalg.LinAlgError:
+                raise Stop("unbounded" if current.point.is_collapsing else "stalled") from None
+        return _Rebased(solver.sweep(current, reuse), solver, transform, inflation)
+
+    solver = Newton(deviance, span.lower, n)
+    first = _Rebased(solver.plan(start, deviance(start)), solver, None, _REBASE)
+    (best, _, transform, _), convergence = iterate(sweep, first, controls)
+    if transform is None:
+        return best.coefficients, best.point, convergence
+    return transform @ best.coefficients, best.point, convergence
 
 
 def best_valley(
@@ -42,7 +93,7 @@ def best_valley(
     if not convergence.converged:
         return first, ()
     found = []
-    for start in other_starts(deviance, point, coefficients, span.lower):
+    for start in _starts(deviance, span, coefficients, point):
         with suppress(np.linalg.LinAlgError):
             _, trial, outcome = newton(deviance, span, start, Controls(1e-5, 50))
             if outcome.converged or trial.objective < point.objective:
@@ -59,6 +110,22 @@ def best_valley(
             )
     values = np.sort([point.objective, *(value for value, _ in found)]) if found else np.zeros(1)
     return first, tuple(values[1:][np.diff(values) > distinct].tolist())
+
+
+def _starts(
+    deviance: Deviance, span: Span, coefficients: FloatArray, point: DeviancePoint
+) -> Iterator[FloatArray]:
+    with suppress(np.linalg.LinAlgError):
+        # The point may be in coordinates of its own.
+        point = point if point.deviance is deviance else deviance(coefficients)
+        yield from other_starts(deviance, point, coefficients, span.lower)
+        sample = deviance.sample
+        # Where Ω is far above Y, another valley may fit the small eigenvalues of Y instead.
+        if len(sample) <= EXACT_ORDER and not is_definite(
+            20 * sample - span.operator.combine(coefficients)
+        ):
+            procedure = ConvexConcave(deviance, span, "newton")
+            yield procedure.round(floored_inverse(sample, FLOOR), coefficients).coefficients
 
 
 def _convex_oracle(deviance: Deviance) -> Callable[[FloatArray], tuple[float, FloatArray]]:
@@ -86,16 +153,19 @@ def within_trust_region(
             "are fewer replicates than variables, and no positive definite Ω lies below a singular "
             "matrix. Leave `trust_region` off; the likelihood does not need it."
         )
-    inverse_root = np.linalg.inv(deviance.root)
+    # Whitened by Y, the region is 0 ≺ Ω ⪯ 2I however ill-conditioned Y is.
+    whitened = StoredBasis(whiten(matrices, deviance.root))
     start = centre(span)
-    start *= (
-        1.5 / np.linalg.eigvalsh(inverse_root @ span.operator.combine(start) @ inverse_root.T)[-1]
-    )
-    blocks = [Block(0 * sample, matrices), Block(2 * sample, -matrices), *bound_blocks(span.lower)]
+    start *= 1.5 / np.linalg.eigvalsh(whitened.combine(start))[-1]
+    blocks = [
+        Block(0 * sample, matrices),
+        Block(2 * np.eye(n), -whitened.matrices),
+        *bound_blocks(span.lower),
+    ]
     # f is least at Ω = Y. Measured from there it has no units.
     least = 2 * float(np.log(np.abs(deviance.root.diagonal())).sum()) + n
     if method == "ellipsoid":
-        metric = _metric(span, inverse_root.T @ inverse_root)
+        metric = whitened.flat @ whitened.flat.T
         ellipsoid = Ellipsoid(_convex_oracle(deviance), blocks, 0 * start, metric, 2 * np.sqrt(n))
         first = Bracket(start, deviance(start).objective, least, n, least)
         bracket, convergence = ellipsoid.minimise(first, controls)
@@ -150,7 +220,7 @@ class ConvexConcave:
 
     def minimise(self, precision: FloatArray, start: FloatArray, controls: Controls) -> Solution:
         """Take `precision` as the first M. Its round starts from the definite `start`."""
-        first = self._round(precision, start)
+        first = self.round(precision, start)
         best, convergence = iterate(self._sweep, first, controls, self)
         return best.coefficients, best.point, convergence
 
@@ -168,12 +238,12 @@ class ConvexConcave:
     def _sweep(self, last: _Round) -> _Round:
         if last.point.is_collapsing:
             raise Stop("unbounded")
-        result = self._round(last.point.precision, last.coefficients, min(last.residual, 1.0))
+        result = self.round(last.point.precision, last.coefficients, min(last.residual, 1.0))
         if (result.coefficients == last.coefficients).all():
             raise Stop("stalled")
         return result
 
-    def _round(self, precision: FloatArray, start: FloatArray, residual: float = 1.0) -> _Round:
+    def round(self, precision: FloatArray, start: FloatArray, residual: float = 1.0) -> _Round:
         tangent = self.span.operator.traces(precision)
         surrogate = replace(self.deviance, tangent=tangent)
         # Along a ray the minimum is known, where the two traces are equal.

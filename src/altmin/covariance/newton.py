@@ -23,8 +23,6 @@ _SECANT_DISTANCE = 0.2
 _NEAR_DISTANCE = 0.5
 # One variable's precision can change a lot while the mean square hardly does.
 _STALE_RATIO = 1.5
-# Nearly equal terms make the curvature singular. Damping the step leaves the optimum unchanged.
-_DAMPING = 1e-9
 _TRIALS = 30
 
 #: Past this ratio of variance to conditional variance, rounding can fake a high likelihood.
@@ -113,16 +111,18 @@ class Newton(Generic[P]):
     evaluate: Callable[[FloatArray], P]
     lower: FloatArray
     unit: float
+    #: Raises the curvature's diagonal, which shortens steps but leaves the optimum unchanged.
+    damping: float = 1e-14
 
     def minimise(self, start: FloatArray, controls: Controls) -> tuple[Iterate[P], Convergence]:
         first = self.plan(start, self.evaluate(start))
-        return iterate(lambda state: self._sweep(state, controls.accelerate), first, controls)
+        return iterate(lambda state: self.sweep(state, controls.accelerate), first, controls)
 
     def plan(self, coefficients: FloatArray, point: P) -> Iterate[P]:
         """The first iterate at `point`, with its residual."""
         return self._plan(coefficients, point, point.gradient(), _Curvature.at(point, 0, False))
 
-    def _sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
+    def sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
         if last.point.is_collapsing:
             raise Stop("unbounded")
         fraction, coefficients, point = self._search(last)
@@ -160,7 +160,7 @@ class Newton(Generic[P]):
         self, coefficients: FloatArray, point: P, gradient: FloatArray, curvature: _Curvature
     ) -> Iterate[P]:
         point.release()
-        step = bounded_step(curvature.matrix, gradient, coefficients - self.lower, _DAMPING)
+        step = bounded_step(curvature.matrix, gradient, coefficients - self.lower, self.damping)
         # −gᵀs is at least sᵀHs. The excess, from bounds and damping, counts unless it is rounding.
         change, gain = float(step @ curvature.matrix @ step), -float(gradient @ step)
         decrement = max(change, gain - point.rounding, 0.0)

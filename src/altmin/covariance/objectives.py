@@ -99,7 +99,7 @@ class DeviancePoint:
 
     def __init__(self, deviance: Deviance, coefficients: FloatArray) -> None:
         n = len(deviance.sample)
-        self._deviance, self._work = deviance, np.empty((3, n, n))
+        self.deviance, self._work = deviance, np.empty((3, n, n))
         self._gradient: FloatArray | None = None
         self._curvatures: FloatArray | None = None
         self._n_probes = 0
@@ -133,7 +133,7 @@ class DeviancePoint:
 
     def gradient(self) -> FloatArray:
         if self._gradient is None:
-            deviance = self._deviance
+            deviance = self.deviance
             flat, tangent = deviance.operator.flat, deviance.tangent
             self._gradient = np.empty(len(flat))
             weight = float(tangent is None)
@@ -145,7 +145,7 @@ class DeviancePoint:
     def curvatures(self, effort: float = math.inf) -> FloatArray:
         """The Fisher and the average information, stacked: exact, or probed for less `effort`."""
         self.gradient()
-        flat, n = self._deviance.operator.flat, len(self.precisions)
+        flat, n = self.deviance.operator.flat, len(self.precisions)
         count = n if n <= EXACT_ORDER else int(min(n, _PROBES * 2.0**effort))
         if self._curvatures is None or count > self._n_probes:
             self._curvatures, self._n_probes = np.empty((2, len(flat), len(flat))), count
@@ -154,7 +154,7 @@ class DeviancePoint:
 
     def curvature(self, effort: float, near: bool) -> FloatArray:
         fisher, average = self.curvatures(effort)
-        if self._deviance.tangent is not None:
+        if self.deviance.tangent is not None:
             # The second part keeps steps finite along directions in which Y has no variance.
             return np.asarray(2 * average + 1e-5 * fisher)
         # Fisher scoring crosses orders of magnitude in a step, and is safe where f is concave.

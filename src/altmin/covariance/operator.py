@@ -3,7 +3,7 @@
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import mirror_lower, product
@@ -40,3 +40,10 @@ class StoredBasis:
     def apply(self, rows: FloatArray) -> FloatArray:
         m, n, _ = self.matrices.shape
         return product(rows, self.matrices.reshape(m * n, n).T).reshape(len(rows), m, n)
+
+
+def whiten(matrices: FloatArray, lower: FloatArray) -> FloatArray:
+    """L⁻¹FL⁻ᵀ for each of `matrices`, exactly symmetric, given the triangular L = `lower`."""
+    inverse = lapack.dtrtri(lower, lower=1)[0]
+    whitened = inverse @ matrices @ inverse.T
+    return np.asarray((whitened + whitened.transpose(0, 2, 1)) / 2)

@@ -88,7 +88,7 @@ class Span:
         if n_falling:
             drops[:n_falling, :n_falling] = np.triu(np.ones((n_falling, n_falling)))
             lower[: n_falling - 1] = 0.0
-        transform = _orthogonalising(factor @ drops, np.isinf(lower))
+        transform = orthogonalising(factor @ drops, np.isinf(lower))
         # In place and in pieces, as a second copy of a large basis costs as much as a sweep.
         mixing = (drops @ transform).T.copy()
         for first in range(0, flat.shape[1], _PIECE):
@@ -180,7 +180,7 @@ def _factor(flat: FloatArray) -> tuple[FloatArray, Any]:
     return factor, np.empty(0, dtype=np.intp)
 
 
-def _orthogonalising(factor: FloatArray, free: BoolArray) -> FloatArray:
+def orthogonalising(factor: FloatArray, free: BoolArray) -> FloatArray:
     """T such that the columns of `factor` · T have unit length and are orthogonal to free ones."""
     if free.all():
         return np.asarray(lapack.dtrtri(factor)[0])

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from altmin.core.arrays import FloatArray
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
+from altmin.covariance.operator import whiten
 from altmin.covariance.starts import is_definite
 
 _FRACTIONS = np.array([0.5, 0.75, 0.9, 0.97])
@@ -52,7 +53,6 @@ def other_starts(
 
 def _rays(deviance: Deviance, point: DeviancePoint, axes: FloatArray) -> FloatArray:
     """Both ways along each axis, the step that reaches the edge of the cone."""
-    inverse = lapack.dtrtri(point.lower_factor, lower=1)[0]
-    changes = (axes @ deviance.operator.flat).reshape(len(axes), *inverse.shape)
-    eigenvalues = np.linalg.eigvalsh(inverse @ changes @ inverse.T)
+    changes = (axes @ deviance.operator.flat).reshape(len(axes), *deviance.sample.shape)
+    eigenvalues = np.linalg.eigvalsh(whiten(changes, point.lower_factor))
     return np.concatenate([-axes / eigenvalues[:, :1], -axes / eigenvalues[:, -1:]])

@@ -83,7 +83,9 @@ def fit(
             if curve == "flexible"
             else SiteBound(curve, basis_size, sq_chords)
         )
-        model = LinearModel(likelihood, family, family.lower_bounds(variance))
+        model = LinearModel(
+            likelihood, family, family.lower_bounds(variance), damping=family.damping
+        )
         best, convergence = model.maximise(family.start(variance), controls)
     convergence.warn_if_failed()
 

@@ -28,6 +28,9 @@ _PLAIN = ord("N")
 class FlexibleBasis:
     """The terms 1, exp(−(d/s)²) for each of `scales`, and I, at the given squared distances."""
 
+    #: Neighbouring terms are so alike that the information is singular to rounding.
+    damping = 1e-9
+
     def __init__(self, sq_distances: FloatArray) -> None:
         diameter = math.sqrt(sq_distances.max())
         apart = sq_distances > (_SAME_PLACE * diameter) ** 2

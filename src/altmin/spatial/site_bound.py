@@ -16,6 +16,8 @@ _SIZES = {"polynomial": 4, "spline": 6}
 class SiteBound(StoredBasis):
     """The terms of the named `curve` and the identity, in the solver's coordinates."""
 
+    damping = 1e-14
+
     def __init__(self, curve: str, size: int | None, sq_distances: FloatArray) -> None:
         self._reach = float(np.sqrt(sq_distances.max()))
         self._kind = Spline if curve == "spline" else Polynomial
