@@ -10,8 +10,6 @@ from altmin.core.errors import InputError
 
 _ALWAYS_FITS = 2**27
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-# Below this order, waking BLAS threads costs more than they save.
-_THREADED_ORDER = 400
 
 
 def available_memory() -> int:
@@ -45,7 +43,7 @@ def _blas_pools() -> Any:
 
 
 @contextmanager
-def blas_threads_for(order: int) -> Iterator[None]:
-    """Keep BLAS on one thread while it works on matrices of a small `order`."""
-    with _blas_pools().limit(limits=1) if order < _THREADED_ORDER else nullcontext():
+def blas_threads_for(order: int, threaded_from: int = 400) -> Iterator[None]:
+    """Keep BLAS on one thread while it works on matrices too small to repay waking more."""
+    with _blas_pools().limit(limits=1) if order < threaded_from else nullcontext():
         yield

@@ -93,7 +93,9 @@ def fit(
     gap_tol = _GAP_TOL if method == "newton" else _BRACKET_TOL
     sample, labels = _checked_sample(sample_cov)
     other_optima: tuple[float, ...] = ()
-    with blas_threads_for(len(sample)):
+    # Only the plain Newton fit keeps to SciPy's BLAS, whose threads then pay off sooner.
+    is_plain = (objective, method, trust_region) == ("likelihood", "newton", False)
+    with blas_threads_for(len(sample), 150 if is_plain else 400):
         span = Span.of(checked_basis(basis, len(sample), labels), nonnegative, nugget)
         if objective != "likelihood":
             inner, convergence = minimise_norm(
