@@ -25,6 +25,10 @@ def files(tmp_path, monkeypatch):
     np.savetxt("bare.csv", SAMPLE, delimiter=",")
     pd.DataFrame(SITES, ids, ["x", "y"])[::-1].to_csv("reversed.csv")
     pd.DataFrame(SITES, ids, ["x", "y"]).to_csv("sites.csv")
+    pd.DataFrame(SAMPLE).where(np.tri(20, dtype=bool)).add_prefix("V").set_axis(
+        range(1, 21)
+    ).to_csv("half.csv")
+    pd.DataFrame(SAMPLE).add_prefix("s", axis=0).to_csv("rows.csv", header=False)
     np.savez("named.npz", **dict(zip("abcd", BASIS, strict=True)))
     np.savez("stack.npz", basis=BASIS)
 
@@ -36,6 +40,8 @@ def files(tmp_path, monkeypatch):
         "bare.csv --sites sites.csv --method ccp --start 4,0,0,0",
         "labelled.csv --basis named.npz",
         "bare.csv --basis stack.npz",
+        "half.csv --basis stack.npz",
+        "rows.csv --basis stack.npz --no-header",
     ],
 )
 def test_every_source_of_the_basis_gives_the_reference_fit(line):
@@ -64,6 +70,7 @@ def test_named_structures_have_their_closed_forms():
         ("bare.csv", "--sites or --basis"),
         ("bare.csv --basis spline", "--sites goes with"),
         ("bare.csv --basis banded", "neither a file"),
+        ("rows.csv --basis toeplitz", "--no-header"),
         ("sites.csv --basis toeplitz", "square"),
         ("bare.csv --basis stack.npz --out stack.npz", "also an input"),
     ],

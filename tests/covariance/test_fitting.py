@@ -209,6 +209,10 @@ def test_labels_are_matched_kept_and_saved(tmp_path):
     sample, distances = (pd.DataFrame(matrix, names, names) for matrix in (SAMPLE, DISTANCES))
     fit = covariance.fit(sample[::-1], covariance.polynomial_basis(distances.iloc[::-1, ::-1], 4))
     assert relative_error(fit.matrix.loc[names, names], covariance.fit(SAMPLE, BASIS).matrix) < 1e-9
+    listed = covariance.fit(
+        sample, list(covariance.polynomial_basis(distances.iloc[::-1, ::-1], 4))
+    )
+    assert listed.objective == pytest.approx(fit.objective)
     fit.save(tmp_path / "fit.npz")
     for copy in (altmin.load(tmp_path / "fit.npz"), pickle.loads(pickle.dumps(fit))):
         assert copy.to_dict() == fit.to_dict()

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from statsmodels.regression.mixed_linear_model import MixedLM
 
@@ -107,6 +108,59 @@ def test_columns_of_a_table_with_gaps_fit_and_save(tmp_path):
     assert fit.names == ("block", "residual")
     fit.save(tmp_path / "fit.npz")
     assert altmin.load(tmp_path / "fit.npz").summary() == fit.summary()
+
+
+def test_rows_match_by_label_or_position_and_never_by_a_guess(rng):
+    table = pd.DataFrame({"y": one_way(0), "g": GROUPS, "one": 1.0, "x": rng.random(40)})
+    named = table.add_prefix("r", axis=0)
+    ordered, ordered_named = table.sort_values("x"), named.sort_values("x")
+
+    def loglik(samples, groups, design):
+        return covariance.fit_samples(samples, covariance.group_basis(groups), design=design).loglik
+
+    expected = loglik(table[["y"]], table["g"], table[["one", "x"]])
+    assert loglik(ordered_named["y"], named["g"], named[["one", "x"]]) == pytest.approx(expected)
+    assert loglik(
+        ordered["y"], ordered["g"], pl.from_pandas(ordered[["one", "x"]])
+    ) == pytest.approx(expected)
+    for groups, design in ((table["g"], "constant"), (ordered["g"], table[["one", "x"]])):
+        with pytest.raises(InputError, match="different orders"):
+            loglik(ordered["y"], groups, design)
+
+
+def test_a_random_slope_agrees_with_statsmodels(rng):
+    x = rng.normal(size=40)
+    response = one_way(0) + 2 * x * rng.normal(size=8)[GROUPS]
+    basis = covariance.group_basis(GROUPS) + {
+        "slope": np.equal.outer(GROUPS, GROUPS) * np.outer(x, x)
+    }
+    fit = covariance.fit_samples(response, basis, reml=True)
+    table = pd.DataFrame({"y": response, "x": x, "g": GROUPS})
+    peer = MixedLM.from_formula(
+        "y ~ 1", table, re_formula="1", vc_formula={"x": "0 + x"}, groups="g"
+    ).fit()
+    assert fit.loglik == pytest.approx(peer.llf, abs=1e-5)
+    assert fit.names[-1] == "slope"
+
+
+def test_a_small_component_is_not_taken_for_one_on_the_boundary():
+    fit = covariance.fit_samples(one_way(0, between=1e4), covariance.group_basis(GROUPS))
+    assert not fit.on_boundary.any()
+
+
+def test_a_component_that_the_mean_absorbs_is_refused_under_reml():
+    with pytest.raises(InputError, match="matrix 0 is zero once the mean"):
+        covariance.fit_samples(one_way(0), [np.ones((40, 40)), np.eye(40)], reml=True)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 14, 26])
+def test_gaps_that_drive_the_matrix_singular_are_never_convergence(seed):
+    rng, lags = np.random.default_rng(seed), np.abs(np.subtract.outer(range(8), range(8)))
+    samples = rng.normal(size=(20, 8)) @ np.linalg.cholesky(0.6**lags).T
+    samples[rng.random(samples.shape) < 0.3] = np.nan
+    with pytest.warns(altmin.ConvergenceWarning, match="singular"):
+        fit = covariance.fit_samples(samples, covariance.toeplitz_basis(8))
+    assert "ended at a singular matrix" in fit.summary()
 
 
 def test_no_variation_within_groups_is_unbounded():

@@ -35,11 +35,12 @@ SitesSheet = Annotated[str | None, reading_option("--sheet, for the sites.")]
 
 
 def read(path: Path, **options: Any) -> Any:
-    """A table, or a plain array if the file does not name its columns."""
+    """A table, or a plain array if the file has only numbers."""
     from altmin.io.reader import read_table
 
     table: pd.DataFrame = read_table(path, **options)
-    return table if any(isinstance(name, str) for name in table.columns) else table.to_numpy()
+    has_text = any(dtype.kind == "O" for dtype in (table.columns.dtype, *table.dtypes))
+    return table if has_text else table.to_numpy()
 
 
 def read_sites(path: Path, separator: str | None, decimal: str | None, sheet: str | None) -> Any:

@@ -32,6 +32,7 @@ _NONE = np.empty((0, 0))
 class _Run:
     """Consecutive patterns that are all handled the same way."""
 
+    first: int
     by_gaps: bool
     starts: IntArray
     row_starts: IntArray
@@ -62,7 +63,7 @@ class Conditioner:
 
     def whiten(self, rows: FloatArray) -> FloatArray:
         """LᵀQz for each row z, whose squared length is z_oᵀΩ_oo⁻¹z_o. Overwrites `rows`."""
-        if self._runs:
+        if not self._patterns.observed.all():
             rows *= self._patterns.row_cells
         scratch = np.empty(self._largest)
         for run in self._runs:
@@ -77,6 +78,26 @@ class Conditioner:
         if split < len(rows):
             rows[split:] = self._cholesky.apply(rows[split:], inverse=False, transpose=True)
         return rows
+
+    def explained(self, rows: FloatArray) -> FloatArray:
+        """kᵀQk for every pattern and each of the `rows` k, as patterns × rows.
+
+        If k holds a variable's covariances with the cells, that is the variance which they explain.
+        """
+        cholesky, n_full = self._cholesky, self._patterns.n_full
+        whitened = cholesky.apply(rows.copy(), inverse=True, transpose=False)
+        totals = np.zeros((len(self._patterns.counts), len(rows)))
+        totals[:n_full] = np.einsum("ij,ij->i", whitened, whitened)
+        weights = cholesky.apply(whitened, inverse=True, transpose=True)
+        for run in self._runs:
+            source, sign = (weights.T.copy(), -1) if run.by_gaps else (rows.T.copy(), 1)
+            inverses, offset = self._inverses(run), 0
+            for pattern, (start, end) in enumerate(pairwise(run.starts), run.first):
+                part, size = source[self._columns[start:end]], end - start
+                inverse = inverses[offset : (offset := offset + size**2)].reshape(size, size)
+                if size:
+                    totals[pattern] += sign * np.einsum("ij,ij->j", part, product(inverse, part))
+        return totals
 
     def projector_sum(self) -> FloatArray:
         """ΣΠ over the replicates."""
@@ -128,6 +149,7 @@ class Conditioner:
         for first, end in pairwise(sorted({0, patterns.n_full, len(entries), *cuts})):
             if n_entries := int(entries[first:end].sum()):
                 yield _Run(
+                    first,
                     first < patterns.n_full,
                     starts[first : end + 1],
                     patterns.row_starts[first : end + 1],

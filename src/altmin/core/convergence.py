@@ -22,7 +22,7 @@ Status = Literal[
 _FAILURES: dict[Status, str] = {
     "sweep_limit": "it reached `max_sweeps`; raise that to go on",
     "stalled": "no step lowers the objective; rounding may put `tol` out of reach",
-    "unbounded": "the objective falls without limit, so there is no best fit",
+    "unbounded": "no best fit exists: the objective falls without limit, or to a singular matrix",
     "non_finite": "the objective or the residual is not finite",
 }
 

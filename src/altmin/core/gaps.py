@@ -22,6 +22,16 @@ class Patterns:
     counts: FloatArray
     row_starts: IntArray
 
+    @classmethod
+    def of(cls, observed: BoolArray) -> tuple[Self, IntArray]:
+        """The patterns of the rows of `observed`, and the order that sorts the rows by them."""
+        packed = np.ascontiguousarray(np.packbits(observed, axis=1))
+        keys = packed.view(f"S{packed.shape[1]}").ravel()
+        order = np.lexsort((keys, -np.count_nonzero(observed, axis=1)))
+        keys = keys[order]
+        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
+        return cls(observed[order[starts[:-1]]], np.diff(starts).astype(float), starts), order
+
     @cached_property
     def sizes(self) -> IntArray:
         """How many cells each pattern has."""
@@ -71,20 +81,16 @@ class Replicates:
     def from_rows(cls, rows: FloatArray) -> Self:
         """Group `rows`, in which NaN marks a gap. Empty rows are dropped."""
         observed = ~np.isnan(rows)
-        sizes = np.count_nonzero(observed, axis=1)
-        packed = np.ascontiguousarray(np.packbits(observed, axis=1))
-        keys = packed.view(f"S{packed.shape[1]}").ravel()
-        order = np.lexsort((keys, -sizes))[: np.count_nonzero(sizes)]
-        keys = keys[order]
-        firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        counts = np.diff(firsts, append=len(order))
-        cells = observed[order[firsts]]
+        if not (used := observed.any(axis=1)).all():
+            rows, observed = rows[used], observed[used]
+        grouped, order = Patterns.of(observed)
+        cells, firsts, counts = grouped.observed, grouped.row_starts, np.diff(grouped.row_starts)
         values = np.where(observed, rows, 0.0)[order]
         loadings = np.ones(len(values))
 
         # A pattern with k cells needs only k + 1 rows: its mean, and a factor of its scatter.
         n_rows, keep = counts.copy(), np.ones(len(values), dtype=bool)
-        needed = sizes[order[firsts]] + 1
+        needed = grouped.sizes + 1
         for g in np.flatnonzero(counts > 2 * needed + 8):
             first, end, cut = firsts[g], firsts[g] + counts[g], firsts[g] + needed[g]
             block = values[first:end, cells[g]]
@@ -93,7 +99,7 @@ class Replicates:
             loadings[first], loadings[first + 1 : cut] = np.sqrt(counts[g]), 0.0
             values[first:cut, cells[g]] = np.vstack([loadings[first] * mean, factor])
             n_rows[g], keep[cut:end] = needed[g], False
-        patterns = Patterns(cells, counts.astype(float), starts_of(n_rows))
+        patterns = Patterns(cells, grouped.counts, starts_of(n_rows))
         return cls(values[keep], loadings[keep], patterns)
 
     @cached_property

@@ -14,7 +14,7 @@ from altmin.core.symmetric import least_eigenvalue
 from altmin.covariance.methods import newton
 from altmin.covariance.objectives import Deviance
 from altmin.covariance.span import Span
-from altmin.covariance.starts import inside
+from altmin.covariance.starts import inside, is_definite
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,19 @@ def diagnose(
     rank, replicates, wrong, curvature = -1, math.nan, False, math.nan
     with blas_threads_for(len(sample)):
         matrix = span.operator.combine(inner)
+        error = float(np.linalg.norm(sample - matrix) / np.linalg.norm(sample))
         try:
             deviance = Deviance.of(sample, span.operator)
             rank = deviance.rank
-            replicates, wrong = _judge_basis(deviance, span, inner, n_samples)
+            if n_samples != 1 and error > 1e-9:
+                replicates, wrong = _judge_basis(deviance, span, inner, n_samples)
             if hessian is None:
                 fisher, average = deviance(inner).curvatures()
                 hessian = 2 * average - fisher
-            curvature = _least_in_given_terms(hessian, span.jacobian)
+            if np.isfinite(hessian).all() and is_definite(matrix, 1e-10):
+                curvature = _least_in_given_terms(hessian, span.jacobian)
         except (InputError, np.linalg.LinAlgError):
             pass  # Least squares allows an indefinite Y and a singular Ω, which have no likelihood.
-        error = float(np.linalg.norm(sample - matrix) / np.linalg.norm(sample))
         margin, least = least_eigenvalue(2 * sample - matrix), least_eigenvalue(matrix)
     return Diagnostics(margin, least, curvature, error, rank, replicates, wrong)
 

@@ -12,11 +12,12 @@ from altmin.core.errors import InputError, require_choice
 from altmin.core.resources import blas_threads_for
 from altmin.core.symmetric import floored_inverse, symmetrised
 from altmin.covariance import methods
+from altmin.covariance.bases import checked_basis
 from altmin.covariance.diagnostics import diagnose
 from altmin.covariance.least_squares import minimise_norm
 from altmin.covariance.objectives import Deviance
 from altmin.covariance.results import Fit
-from altmin.covariance.span import Span, checked_basis
+from altmin.covariance.span import Span
 from altmin.covariance.starts import inside, is_definite
 from altmin.io.matrices import square_matrix
 
@@ -118,7 +119,11 @@ def fit(
         names=span.names,
         labels=labels,
         coefficients=span.given(inner),
-        on_boundary=span.on_boundary(inner),
+        on_boundary=span.on_boundary(
+            inner,
+            exact=convergence.residual == 0
+            or (objective == "likelihood" and not trust_region and subproblem == "newton"),
+        ),
         values=matrix,
         objective=convergence.history[-1],
         other_optima=other_optima,

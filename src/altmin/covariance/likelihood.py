@@ -52,7 +52,8 @@ class Evaluation:
         self._conditioner = Conditioner(self.cholesky, data.patterns)
         self._projector_sum = self._conditioner.projector_sum()
         self._residuals = self._conditioner.whiten(data.values.copy())
-        self.mean_coefficients = np.empty(0)
+        #: With their variances, if the design is a matrix.
+        self.mean_coefficients = self.mean_variances = np.empty(0)
         mean_logdet = 0.0 if likelihood.design is None else self._fit_mean(likelihood.design)
 
         flat = self._residuals.ravel()
@@ -90,6 +91,7 @@ class Evaluation:
             information = Cholesky(product(whitened, self._projector_sum) @ whitened.T)
             logdet = information.logdet
             self.mean_coefficients = information.inverse @ (whitened @ pull[0])
+            self.mean_variances = information.inverse.diagonal()
             mean = design @ self.mean_coefficients
             if self._likelihood.reml:
                 self._mean_covariance = product(whitened.T, information.inverse @ whitened)

@@ -8,7 +8,7 @@ from altmin.core.arrays import EPSILON, FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.covariance.information import estimate_information
 from altmin.covariance.likelihood import Evaluation, Likelihood
-from altmin.covariance.newton import COLLAPSED, WORST_INFLATION, Iterate, Newton
+from altmin.covariance.newton import WORST_INFLATION, Iterate, Newton
 from altmin.covariance.operator import BasisOperator
 
 
@@ -48,8 +48,9 @@ class LikelihoodPoint:
             raise np.linalg.LinAlgError("The matrix is too near to singular.")
         self.objective, self.loglik = evaluation.objective, evaluation.loglik
         self.mean_coefficients = evaluation.mean_coefficients
+        self.mean_variances = evaluation.mean_variances
         self.precisions = evaluation.cholesky.precisions
-        self.is_collapsing = watched is not None and (watched * self.precisions).max() > COLLAPSED
+        self.collapse = 0.0 if watched is None else float((watched * self.precisions).max())
         n_cells = model.likelihood.replicates.n_cells
         self.rounding = EPSILON * (4 * inflation * n_cells + 32 * abs(self.objective))
 

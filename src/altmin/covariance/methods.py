@@ -17,7 +17,7 @@ from altmin.core.loop import Stop, iterate
 from altmin.core.symmetric import floored_inverse
 from altmin.covariance.ellipsoid import Bracket, Ellipsoid
 from altmin.covariance.interior import Block, InteriorPoint, Local, bound_blocks
-from altmin.covariance.newton import Iterate, Newton
+from altmin.covariance.newton import COLLAPSED, Iterate, Newton, stuck
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
 from altmin.covariance.operator import StoredBasis, whiten
 from altmin.covariance.span import Span, orthogonalising
@@ -74,7 +74,7 @@ def newton(deviance: Deviance, span: Span, start: FloatArray, controls: Controls
             try:
                 current = solver.plan(coefficients, solver.evaluate(coefficients))
             except np.linalg.LinAlgError:
-                raise Stop("unbounded" if current.point.is_collapsing else "stalled") from None
+                raise stuck(current.point) from None
         return _Rebased(solver.sweep(current, reuse), solver, transform, inflation)
 
     solver = Newton(deviance, span.lower, n)
@@ -236,11 +236,11 @@ class ConvexConcave:
         )
 
     def _sweep(self, last: _Round) -> _Round:
-        if last.point.is_collapsing:
+        if last.point.collapse > COLLAPSED:
             raise Stop("unbounded")
         result = self.round(last.point.precision, last.coefficients, min(last.residual, 1.0))
         if (result.coefficients == last.coefficients).all():
-            raise Stop("stalled")
+            raise stuck(last.point)
         return result
 
     def round(self, precision: FloatArray, start: FloatArray, residual: float = 1.0) -> _Round:

@@ -28,7 +28,7 @@ _TRIALS = 30
 #: Past this ratio of variance to conditional variance, rounding can fake a high likelihood.
 WORST_INFLATION = 1e13
 #: A fit that goes past this ratio, for data with a singular covariance, is heading for infinity.
-COLLAPSED = 1e11
+COLLAPSED = 1e10
 
 
 class Point(Protocol):
@@ -46,8 +46,8 @@ class Point(Protocol):
         """The diagonal of the inverse covariance, by which the curvature goes."""
 
     @property
-    def is_collapsing(self) -> bool:
-        """Whether the matrix is all but singular along a direction in which the data are too."""
+    def collapse(self) -> float:
+        """The data's variance over the matrix's least conditional one. 0 if that is bounded."""
 
     def gradient(self) -> FloatArray: ...
 
@@ -123,7 +123,7 @@ class Newton(Generic[P]):
         return self._plan(coefficients, point, point.gradient(), _Curvature.at(point, 0, False))
 
     def sweep(self, last: Iterate[P], accelerate: bool) -> Iterate[P]:
-        if last.point.is_collapsing:
+        if last.point.collapse > COLLAPSED:
             raise Stop("unbounded")
         fraction, coefficients, point = self._search(last)
         gradient = point.gradient()
@@ -154,7 +154,7 @@ class Newton(Generic[P]):
             point.release()
             parabola_minimum = fraction * slope / (2 * (fraction * slope - change))
             fraction *= min(0.5, max(0.25 if fraction < 1 else 0.5, parabola_minimum))
-        raise Stop("stalled")
+        raise stuck(last.point)
 
     def _plan(
         self, coefficients: FloatArray, point: P, gradient: FloatArray, curvature: _Curvature
@@ -163,9 +163,16 @@ class Newton(Generic[P]):
         step = bounded_step(curvature.matrix, gradient, coefficients - self.lower, self.damping)
         # −gᵀs is at least sᵀHs. The excess, from bounds and damping, counts unless it is rounding.
         change, gain = float(step @ curvature.matrix @ step), -float(gradient @ step)
-        decrement = max(change, gain - point.rounding, 0.0)
+        decrement = max(abs(change), gain - point.rounding, 0.0)
         residual = math.sqrt(decrement / self.unit)
+        if point.collapse > COLLAPSED:
+            residual = max(residual, 1.0)  # What is left of the gradient there is rounding.
         return Iterate(coefficients, point, gradient, curvature, step, residual)
+
+
+def stuck(point: Point) -> Stop:
+    """Why no step can be made from `point`. Rounding stops a collapse before it is complete."""
+    return Stop("unbounded" if point.collapse > 1e-3 * COLLAPSED else "stalled")
 
 
 def _secant(curvature: FloatArray, step: FloatArray, change: FloatArray) -> FloatArray:

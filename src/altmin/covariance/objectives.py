@@ -12,7 +12,7 @@ from altmin.core.arrays import EPSILON, FloatArray
 from altmin.core.errors import InputError
 from altmin.covariance import moments
 from altmin.covariance.information import probes
-from altmin.covariance.newton import COLLAPSED, WORST_INFLATION
+from altmin.covariance.newton import WORST_INFLATION
 from altmin.covariance.operator import StoredBasis
 
 #: Up to this order, the exact Hessian costs little more than the gradient.
@@ -67,8 +67,9 @@ class Deviance:
         if eigenvalues[0] < -_ROUNDING * len(sample):
             raise InputError(
                 f"`sample_cov` has the eigenvalue {np.linalg.eigvalsh(sample)[0]:.3g}, so it is no "
-                "sample's covariance and has no likelihood. Pairwise deletion does that. Give the "
-                "data with their gaps to `covariance.fit_samples`, repair the matrix first with "
+                "sample's covariance and has no likelihood. Pairwise deletion does that, and so "
+                "does rounding a singular matrix. Give the data with their gaps to "
+                "`covariance.fit_samples`, repair the matrix first with "
                 '`correlation.nearest_covariance`, or use objective="frobenius".'
             )
         real = eigenvalues > 10 * max(-eigenvalues[0], len(sample) * EPSILON)
@@ -118,7 +119,7 @@ class DeviancePoint:
         self.objective = concave + self.trace
         self.rounding = EPSILON * (4 * self.inflation * (n + self.trace) + 32 * abs(concave))
         watched = deviance.watched
-        self.is_collapsing = watched is not None and (watched * self.precisions).max() > COLLAPSED
+        self.collapse = 0.0 if watched is None else float((watched * self.precisions).max())
 
     @property
     def precision(self) -> FloatArray:

@@ -89,12 +89,14 @@ class Fit:
 
     def _describe_region(self) -> str:
         found, n = self.diagnostics, len(self.values)
+        if self.convergence.status == "unbounded":
+            return "The fit ended at a singular matrix. Try a smaller basis, or more data."
         if found.rank < 0:
             return "Y is indefinite, so the likelihood and its convex region do not apply."
         if found.rank < n:
             return (
                 f"Y is singular (rank {found.rank} of {n}), so there is no convex region, and the"
-                "\nlikelihood may be unbounded elsewhere."
+                "\nlikelihood can have several optima. That is usual with few replicates."
             )
         if abs(found.trust_margin) < 1e-6 * found.least_eigenvalue:
             return "The fit is on the edge of the convex region."
@@ -111,7 +113,7 @@ class Fit:
         if found.basis_looks_wrong:
             return f"looks wrong for the data: {error}, which noise does not explain."
         if not math.isfinite(found.noise_replicates):
-            return f"{error}."
+            return f"{error}." if found.error < 1e-9 else "cannot be judged from these data."
         replicates = figure(float(f"{found.noise_replicates:.2g}"))
         return f"shows no clear fault: {error}, as by the noise of about {replicates} replicates."
 

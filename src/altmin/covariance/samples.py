@@ -1,5 +1,6 @@
 """Fit a linear covariance model and a mean to raw replicates, which may have gaps."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,17 +16,19 @@ from altmin.core.convergence import Callback, Controls, Convergence
 from altmin.core.errors import InputError
 from altmin.core.gaps import Replicates
 from altmin.core.resources import blas_threads_for
+from altmin.covariance.bases import Basis, checked_basis
 from altmin.covariance.diagnostics import Diagnostics, diagnose
 from altmin.covariance.likelihood import Evaluation, Likelihood
 from altmin.covariance.linear import LikelihoodPoint, LinearModel
 from altmin.covariance.newton import Iterate
 from altmin.covariance.objectives import EXACT_ORDER, Deviance
 from altmin.covariance.results import SampleFit
-from altmin.covariance.span import Span, checked_basis, dependent_rows, require_independent
+from altmin.covariance.span import Span, dependent_rows, require_independent
 from altmin.covariance.starts import inside
 from altmin.covariance.uncertainty import standard_errors
 from altmin.covariance.valleys import other_starts
-from altmin.io.labels import find_labels, require_distinct
+from altmin.io.labels import require_distinct
+from altmin.io.matrices import row_order
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
 
 
@@ -57,7 +60,7 @@ def fit_samples(
         constant is lme4's, so it compares only fits with the same design.
     """
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
-    values, labels = _checked_samples(samples)
+    values, labels = _checked_samples(samples, is_vector=_order(basis) > 1)
     n, observed = values.shape[1], ~np.isnan(values)
     with blas_threads_for(n):
         given = checked_basis(basis, n, labels)
@@ -67,8 +70,10 @@ def fit_samples(
             seen = given.matrices.reshape(len(given), -1) * (together.ravel() > 0)
             require_independent(seen, given.names, " at the pairs that are ever observed together")
 
-        span = Span.of(given, nonnegative)
         columns, to_given = _orthonormal(_checked_design(design, n, labels), together.diagonal())
+        if reml and np.count_nonzero(observed.any(axis=1)) == 1:
+            _require_distinct_from_mean(given, columns, together.diagonal())
+        span = Span.of(given, nonnegative)
         filled = np.where(observed, values, 0.0)
         # Taking a rough mean off first keeps a large offset from costing precision.
         rough = columns.T @ filled.sum(axis=0)
@@ -106,12 +111,16 @@ def fit_samples(
     )
 
 
-def _checked_samples(samples: object) -> tuple[FloatArray, Any]:
+def _checked_samples(samples: object, is_vector: bool) -> tuple[FloatArray, Any]:
+    if isinstance(samples, pd.DataFrame) and samples.shape[1] == 1 and is_vector:
+        samples = samples.iloc[:, 0]
     frame = as_frame(samples)
     if frame is None:
         values, labels = np.atleast_2d(numeric_array(samples, "`samples`")), None
     else:
         values, labels = numeric_columns(frame, "the samples", frame.index), frame.columns
+    if is_vector and values.shape[1:] == (1,):
+        values, labels = values.T, None
     if values.ndim != 2 or np.isnan(values).all():
         raise InputError(
             f"`samples` has shape {values.shape}, but must be replicates × n, with some values."
@@ -120,6 +129,12 @@ def _checked_samples(samples: object) -> tuple[FloatArray, Any]:
         require_distinct(labels, "variable")
     # A series is often a column of a table, whose row labels need not be distinct.
     return values, labels if labels is None or labels.is_unique else None
+
+
+def _order(basis: Any) -> int:
+    """The order of the first matrix, or 0 for a basis that will be refused."""
+    matrices = basis.values() if isinstance(basis, dict) else basis
+    return len(np.atleast_1d(next(iter(matrices), ()))) if isinstance(matrices, Collection) else 0
 
 
 def _checked_design(design: object, n: int, labels: Any) -> FloatArray:
@@ -132,11 +147,12 @@ def _checked_design(design: object, n: int, labels: Any) -> FloatArray:
         numeric_array(design, "`design`") if frame is None else numeric_columns(frame, "`design`")
     )
     columns = columns[:, None] if columns.ndim == 1 else columns
-    if (
-        frame is not None
-        and labels is not None
-        and ((rows := find_labels(labels, frame.index)) >= 0).all()
-    ):
+    own = (
+        design.index
+        if isinstance(design, pd.Series | pd.DataFrame) and design.index.is_unique
+        else None
+    )
+    if (rows := row_order(own, labels, "`design`")) is not None:
         columns = columns[rows]
     if columns.ndim != 2 or len(columns) != n:
         raise InputError(
@@ -159,6 +175,16 @@ def _orthonormal(design: FloatArray, counts: FloatArray) -> tuple[FloatArray, Fl
         )
     transform = np.linalg.inv(np.linalg.qr(weighted, mode="r"))
     return design @ transform, np.asarray(transform)
+
+
+def _require_distinct_from_mean(basis: Basis, columns: FloatArray, seen: FloatArray) -> None:
+    """With one replicate, REML cannot see what a matrix does within the span of the design."""
+    contrasts = basis.matrices * np.outer(seen, seen)
+    for _ in range(2):
+        contrasts = (contrasts - (contrasts @ columns) @ columns.T).transpose(0, 2, 1)
+    flat = contrasts.reshape(len(basis), -1)
+    flat *= (np.abs(flat).max(axis=1) > 1e-10 * np.abs(basis.matrices).max(axis=(1, 2)))[:, None]
+    require_independent(flat, basis.names, " once the mean is taken off")
 
 
 def _maximise(
@@ -201,13 +227,13 @@ def _completed(likelihood: Likelihood, span: Span, inner: FloatArray) -> FloatAr
 
 def _diagnose(likelihood: Likelihood, span: Span, inner: FloatArray) -> Diagnostics:
     model = LinearModel(likelihood, span.operator, span.lower)
+    hessian = np.full((len(inner), len(inner)), np.nan)
     with blas_threads_for(span.operator.matrices.shape[1]):
-        # Central differences, each of which changes Ω by a small fraction in every direction.
-        steps = np.diag(1e-5 / np.sqrt(model(inner).curvature(0, True).diagonal()))
-        changes = [
-            model(inner + step).gradient() - model(inner - step).gradient() for step in steps
-        ]
-        hessian = np.array(changes) / (2 * steps.diagonal()[:, None])
         sample = _completed(likelihood, span, inner)
+        # Central differences, each of which changes Ω by a small fraction in every direction.
+        with suppress(np.linalg.LinAlgError):
+            steps = np.diag(1e-5 / np.sqrt(model(inner).curvature(0, True).diagonal()))
+            changes = [model(inner + s).gradient() - model(inner - s).gradient() for s in steps]
+            hessian = np.array(changes) / (2 * steps.diagonal()[:, None])
     n_replicates = float(likelihood.replicates.patterns.counts.sum())
     return diagnose(sample, span, inner, n_replicates, (hessian + hessian.T) / 2)

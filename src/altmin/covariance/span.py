@@ -9,51 +9,20 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import lapack
 
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.cholesky import gram, product
 from altmin.core.errors import InputError
-from altmin.core.resources import require_memory
-from altmin.core.symmetric import symmetrised
 from altmin.covariance.bases import Basis
 from altmin.covariance.operator import StoredBasis
 from altmin.covariance.quadratic import bounded_step
-from altmin.io.matrices import reordered, square_matrix
 
 # Of unit matrices: a combination shorter than this is zero, up to rounding.
 _DEPENDENT = 1e-12
 # Down to this length, their Gram matrix still resolves it.
 _RESOLVED = 1e-5
 _PIECE = 4096
-
-
-def checked_basis(basis: Any, n: int, labels: "pd.Index[Any] | None") -> Basis:
-    """A private copy of `basis`: finite, symmetric, of order `n`, in the order of `labels`."""
-    given = list(basis.values() if isinstance(basis, dict) else basis) if np.iterable(basis) else []
-    if not given or np.ndim(given[0]) != 2:
-        raise InputError("`basis` must be a sequence of one or more square matrices.")
-    require_memory(
-        8.0 * (4 * len(given) + 12) * n * n, f"A fit of {len(given)} matrices of order {n:,}"
-    )
-    ready = basis if isinstance(basis, Basis) else None
-    names = (
-        tuple(map(str, basis))
-        if isinstance(basis, dict)
-        else tuple(f"F{k}" for k in range(len(given)))
-    )
-    matrices = np.empty((len(given), n, n))
-    for k, matrix in enumerate(given):
-        what = f"Matrix {k} of the basis"
-        values, own = square_matrix(matrix, what)
-        values = reordered(values, ready.labels if ready else own, labels, what)
-        if values.shape != (n, n):
-            raise InputError(f"{what} has shape {values.shape}, but there are {n} variables.")
-        symmetrised(values, what, out=matrices[k])
-    if ready:
-        return Basis(matrices, ready.names, labels, ready.nonnegative, ready.decreasing)
-    return Basis(matrices, names, labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +45,7 @@ class Span:
         """The span of a `basis`, which it overwrites, and for a `nugget` of the identity too."""
         matrices, names = basis.matrices, basis.names
         lower = np.where(_signs(basis, nonnegative), 0.0, -np.inf)
-        n_falling = len(basis) if basis.decreasing else 0
+        n_falling = basis.n_falling
         if nugget:
             extended = np.concatenate([matrices, np.eye(matrices.shape[1])[None]])
             if not dependent_rows(extended.reshape(len(extended), -1)).size:
@@ -117,9 +86,9 @@ class Span:
             raise InputError(f"`start` must hold {len(self.lower)} finite coefficients.")
         return np.asarray(np.maximum(np.linalg.solve(self.jacobian, coefficients), self.lower))
 
-    def on_boundary(self, inner: FloatArray) -> BoolArray:
-        """Which coefficients a bound holds, or nearly so, as interior methods never reach one."""
-        return np.asarray(inner - self.lower <= 1e-8 * np.abs(inner).max())
+    def on_boundary(self, inner: FloatArray, *, exact: bool = True) -> BoolArray:
+        """Which coefficients a bound holds. Interior methods only come near one."""
+        return np.asarray(inner - self.lower <= (0.0 if exact else 1e-9) * np.abs(inner).max())
 
     def nearest(self, matrix: FloatArray) -> FloatArray:
         """The coefficients within the bounds that are nearest to `matrix`, definite or not."""
@@ -139,9 +108,10 @@ def _signs(basis: Basis, nonnegative: Any) -> BoolArray:
     flags = np.asarray(nonnegative)
     if flags.dtype != bool or flags.shape not in ((), (len(basis),)):
         raise InputError(f"`nonnegative` must be True, False, or {len(basis)} of those.")
-    if basis.decreasing and flags.any() and not flags.all():
-        raise InputError("With a decreasing basis, `nonnegative` must be True or False for all.")
-    return np.broadcast_to(flags, len(basis))
+    flags = np.broadcast_to(flags, len(basis))
+    if len(set(flags[: basis.n_falling])) > 1:
+        raise InputError("`nonnegative` must be the same for all the terms of a decreasing spline.")
+    return flags
 
 
 def require_independent(flat: FloatArray, names: tuple[str, ...], where: str = "") -> FloatArray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
 from altmin.io.labels import find_labels, require_distinct
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
@@ -20,26 +20,60 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
         return numeric_array(matrix, what), None
     if frame.shape[1] == len(frame) + 1:
         frame = frame.set_axis(pd.Index(frame.iloc[:, 0]), axis=0).iloc[:, 1:]
+    if frame.shape[0] != frame.shape[1]:
+        hint = " If its first row is data, give --no-header." * (frame.shape[1] == len(frame) + 2)
+        raise InputError(
+            f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
+        )
     values, labels = numeric_columns(frame, what, frame.index), frame.columns
-    require_distinct(labels, "variable")
-    if isinstance(labels, pd.RangeIndex) and not isinstance(frame.index, pd.RangeIndex):
+    if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
-    elif frame.shape[0] == frame.shape[1] and not isinstance(frame.index, pd.RangeIndex):
-        if ((rows := find_labels(labels, frame.index)) < 0).any():
-            raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
+    require_distinct(labels, "variable")
+    rows = find_labels(labels, frame.index)
+    if (rows >= 0).all():
         values = values[rows]
+    elif not (_counts_rows(frame.index) or _counts_rows(labels)):
+        raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
+    # People type one triangle.
+    gaps, upper = np.isnan(values), np.triu(np.ones(values.shape, dtype=bool), 1)
+    if len(values) > 2 and ((gaps == upper).all() or (gaps == upper.T).all()):
+        values = np.where(gaps, values.T, values)
     return values, labels
+
+
+def is_default(index: "pd.Index[Any]") -> bool:
+    """Whether `index` is the one that pandas gives a table with no labels."""
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+
+
+def _counts_rows(index: "pd.Index[Any]") -> bool:
+    return index.dtype.kind == "i" and any(
+        list(index) == list(range(k, k + len(index))) for k in (0, 1)
+    )
+
+
+def row_order(
+    own: "pd.Index[Any] | None", wanted: "pd.Index[Any] | None", what: str
+) -> IntArray | None:
+    """Where each `wanted` label is among the `own`, or None if the two match by position."""
+    if own is None or wanted is None or own.equals(wanted):
+        return None
+    order = find_labels(wanted, own)
+    if is_default(own) or is_default(wanted):
+        if len(own) == len(wanted) and (order >= 0).all() and (np.diff(order) < 0).any():
+            raise InputError(
+                f"{what} and the data have the same row numbers in different orders, so they could "
+                "match by number or by position. Put them in one order, or pass plain arrays."
+            )
+        return order if len(own) > len(wanted) and (order >= 0).all() else None
+    if (order < 0).any():
+        raise InputError(f"{what} has no row for {listing(wanted[order < 0])}.")
+    return order
 
 
 def reordered(
     matrix: FloatArray, own: "pd.Index[Any] | None", wanted: "pd.Index[Any] | None", what: str
 ) -> FloatArray:
     """`matrix` with its rows and columns in the `wanted` order, if both sides have labels."""
-    if own is None or wanted is None or own.equals(wanted) or matrix.shape != (len(own),) * 2:
-        return matrix
-    # A table that only counts its rows takes the order of the other side.
-    if isinstance(own, pd.RangeIndex) or isinstance(wanted, pd.RangeIndex):
-        return matrix
-    if ((order := find_labels(wanted, own)) < 0).any():
-        raise InputError(f"{what} has no row for {listing(wanted[order < 0])}.")
-    return matrix[np.ix_(order, order)]
+    order = row_order(own, wanted, what)
+    return matrix if order is None else matrix[np.ix_(order, order)]

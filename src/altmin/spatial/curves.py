@@ -24,9 +24,10 @@ class GaussianMixture:
     weights: FloatArray
 
     def __call__(self, distances: FloatArray) -> FloatArray:
-        total = np.full(distances.shape, self.constant)
+        total, squares = np.full(distances.shape, self.constant), np.square(distances)
         for scale, weight in zip(self.scales, self.weights, strict=True):
-            total += weight * np.exp(-np.square(distances / scale))
+            # The clip spares `exp` its slow path for results that underflow.
+            total += weight * np.exp(np.maximum(squares * (-1 / scale**2), -700.0))
         return total
 
 

@@ -4,21 +4,16 @@ from typing import Literal
 
 import numpy as np
 
-from altmin.core.arrays import EPSILON, FloatArray, IntArray
+from altmin.core.arrays import IntArray
 from altmin.core.conditioning import KEPT_BYTES
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError, require_choice
-from altmin.core.gaps import Replicates
-from altmin.core.resources import blas_threads_for, require_memory
-from altmin.covariance.likelihood import Design, Likelihood
-from altmin.covariance.linear import LinearModel
+from altmin.core.resources import require_memory
 from altmin.spatial.curves import CURVES
-from altmin.spatial.flexible import NUGGET_FLOOR, FlexibleBasis
+from altmin.spatial.estimation import estimate
 from altmin.spatial.model import Model
-from altmin.spatial.network import Network
 from altmin.spatial.observations import Observations
-from altmin.spatial.screening import require_workable, screen
-from altmin.spatial.site_bound import SiteBound
+from altmin.spatial.screening import screen
 
 _TIMES_FOR_SITE_MEANS = 5
 
@@ -74,37 +69,16 @@ def fit(
     _require_replication(per_time, n_sites, mean)
     require_memory(_peak_bytes(per_time, n_sites), f"A fit of {n_sites:,} sites")
 
-    order = _canonical_order(data.network)
-    with blas_threads_for(n_sites):
-        centre, variance, likelihood = _centred_likelihood(data.values[:, order], mean)
-        sq_chords = data.network.take(order).sq_chords()
-        family: FlexibleBasis | SiteBound = (
-            FlexibleBasis(sq_chords)
-            if curve == "flexible"
-            else SiteBound(curve, basis_size, sq_chords)
-        )
-        model = LinearModel(
-            likelihood, family, family.lower_bounds(variance), damping=family.damping
-        )
-        best, convergence = model.maximise(family.start(variance), controls)
-    convergence.warn_if_failed()
-
-    means = np.zeros(n_sites)
-    if mean != "zero":
-        means[order] = centre + best.point.mean_coefficients
+    found = estimate(data.values, data.network, mean, controls, curve, basis_size)
+    found.convergence.warn_if_failed()
     return Model(
         given_network=given.network,
-        shape=family.curve(best.coefficients),
-        nugget=family.nugget(best.coefficients),
-        nugget_floor=NUGGET_FLOOR * variance,
         mean=mean,
-        mean_values=means,
-        loglik=best.point.loglik,
         roles=given.roles,
         n_times=n_times,
         n_values=int(per_time.sum()),
         left_out=left_out,
-        convergence=convergence,
+        **vars(found),
     )
 
 
@@ -125,33 +99,3 @@ def _peak_bytes(per_time: IntArray, n_sites: int) -> float:
     """A dozen matrices, the probes' images, a few copies of the data, and the gap blocks."""
     blocks = 8 * float(np.square(np.minimum(per_time, n_sites - per_time)).sum())
     return 8.0 * n_sites * (13 * n_sites + 5 * len(per_time) + 5000) + min(blocks, KEPT_BYTES)
-
-
-def _canonical_order(network: Network) -> IntArray:
-    """An order that depends on where the sites are, so that the order given changes nothing.
-
-    It is shuffled so that its first sites span the network, which makes the probes accurate.
-    """
-    return np.random.default_rng(0).permutation(np.lexsort(network.coordinates.T))
-
-
-def _centred_likelihood(values: FloatArray, mean: str) -> tuple[FloatArray, float, Likelihood]:
-    """Take a rough mean off `values` in place, so that a large offset costs no precision.
-
-    Returns that mean, the variance about it, and the likelihood of what is left.
-    """
-    observed = ~np.isnan(values)
-    size = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    centre: FloatArray = np.zeros(1)
-    if mean != "zero":
-        centre = np.atleast_1d(values.mean(axis=0 if mean == "site" else None, where=observed))
-    values -= centre
-    spread = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    if spread <= 8 * EPSILON * size:
-        raise InputError("The values do not vary about their mean, so there is nothing to fit.")
-    require_workable(spread, "The values")
-
-    designs: dict[str, Design] = {"site": "free", "constant": np.ones((values.shape[1], 1))}
-    likelihood = Likelihood(Replicates.from_rows(values), designs.get(mean), reml=mean == "site")
-    squares = float(np.square(likelihood.replicates.values).sum())
-    return centre, squares / likelihood.degrees_of_freedom, likelihood

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
+from numbers import Integral
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -14,14 +15,19 @@ from scipy.optimize import brentq
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
 from altmin.core.errors import InputError, listing
-from altmin.core.resources import require_memory
 from altmin.core.summary import figure, layout
 from altmin.io.archive import write_archive
-from altmin.io.labels import label_texts, storable_labels
+from altmin.io.labels import find_labels, label_texts, storable_labels
 from altmin.spatial.curves import CURVES, Curve
 from altmin.spatial.flexible import NUGGET_FLOOR
+from altmin.spatial.imputation import fill
+from altmin.spatial.kriging import Field
 from altmin.spatial.network import Network
+from altmin.spatial.observations import Observations
+from altmin.spatial.prediction import Predictor
+from altmin.spatial.screening import NO_VALUES, check_extremes
 from altmin.spatial.site_table import SiteTable
+from altmin.spatial.validation import Validation
 
 _LEVELS = (0.5, 0.05)
 
@@ -42,6 +48,7 @@ class Model:
     nugget_floor: float
     mean: str
     mean_values: FloatArray
+    level_variance: float
     loglik: float
     roles: str
     n_times: int
@@ -98,33 +105,96 @@ class Model:
 
     def covariance(self, sites: object = None) -> pd.DataFrame | FloatArray:
         """The covariance matrix of measurements at the fitted sites, or at any other `sites`."""
-        network = (
-            self.network if sites is None else self._comparable(SiteTable.parse(sites).network())
-        )
-        require_memory(32 * len(network) ** 2, f"The covariance of {len(network):,} sites")
-        matrix = self.shape(np.sqrt(network.sq_chords()))
-        matrix.flat[:: len(matrix) + 1] += self.nugget
-        return network.label(matrix, network.names)
+        network = self.network if sites is None else self._targets(sites, on_their_own=True)
+        return network.label(self._predictor.field.covariance(network), network.names)
 
-    def _comparable(self, network: Network) -> Network:
-        if network.axes != self.network.axes:
-            raise InputError(
-                f"The model was fitted on the coordinates {listing(self.network.axes)}, but these "
-                f"sites have {listing(network.axes)}. Give a table with the same columns."
-            )
-        network.check()
-        if not self.shape.valid_anywhere:
-            fitted = set(map(tuple, self.network.coordinates.tolist()))
-            new = np.array([tuple(place) not in fitted for place in network.coordinates.tolist()])
-            if new.any() or len(np.unique(network.coordinates, axis=0)) + len(self.network) - len(
-                fitted
-            ) < len(network):
-                raise InputError(
-                    f"A {self.shape.name} curve is valid only at the sites it was fitted to, once "
-                    f"each, so not at {listing(network.names[new] if new.any() else network.names)}"
-                    '. Fit with curve="flexible", which is valid anywhere.'
-                )
+    def predict(
+        self,
+        observations: object,
+        new_sites: object,
+        *,
+        return_std: bool = False,
+        sites: object = None,
+    ) -> Any:
+        """Kriged values, times × `new_sites`, each time from whichever sites reported then.
+
+        With `return_std`, also the standard deviations of new measurements there. Columns of the
+        observations that were not in the fit are used too if `sites` gives their coordinates.
+        """
+        targets = self._targets(new_sites)
+        data, predictor, values = self._inputs(observations, sites)
+        return data.tabulate(predictor.predict(values, targets, return_std), targets)
+
+    def impute(
+        self, observations: object, *, return_std: bool = False, sites: object = None, seed: int = 0
+    ) -> Any:
+        """The observations as times × sites, with every gap filled and other cells untouched.
+
+        The covariance is a blend of the fitted one and the record's own, in the proportion that
+        best predicts some cells that `seed` holds out. Observed cells have a deviation of zero.
+        """
+        data, predictor, values = self._inputs(observations, sites, skip_unknown=False)
+        return data.tabulate(fill(data, predictor, values, seed)[: 1 + return_std], data.network)
+
+    def validate(self, observations: object) -> Validation:
+        """Predict each fitted site from the others, without its own mean, and score the errors."""
+        data = Observations.parse(observations, self.given_network, skip_unknown=True)
+        check_extremes(data)
+        errors, variances = self._predictor.leave_one_out(data.values_at(self.network))
+        return Validation.of(errors, variances, self.network.names)
+
+    def simulate(self, sites: object, n: int, *, observations: object = None, seed: int = 0) -> Any:
+        """`n` draws of measurements at `sites`, as draws × sites, the mean included.
+
+        Given `observations`, there are `n` draws for each of their times, conditional on that time.
+        """
+        if not (isinstance(n, Integral) and n >= 1):
+            raise InputError(f"`n` is {n!r}, but must be a whole number, 1 or more.")
+        targets = self._targets(sites, on_their_own=observations is None)
+        index: pd.Index[Any] = pd.RangeIndex(n, name="draw")
+        rng = np.random.default_rng(seed)
+        if observations is None:
+            draws = self._predictor.simulate(targets, n, rng)
+        else:
+            data, predictor, values = self._inputs(observations, None)
+            draws = predictor.simulate_given(values, targets, n, rng)
+            index = pd.MultiIndex.from_product([data.time_labels.to_flat_index(), index])
+        return pd.DataFrame(draws, index, targets.names, copy=False) if targets.labelled else draws
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        field = Field(self.shape, self.nugget, self.level_variance)
+        return Predictor(field, self.network, self.mean_values, self.mean == "site")
+
+    def _targets(self, sites: object, *, on_their_own: bool = False) -> Network:
+        network = SiteTable.parse(sites).network().require_like(self.network)
+        self._predictor.require_valid_at(network, on_their_own=on_their_own)
         return network
+
+    def _inputs(
+        self, observations: object, sites: object, *, skip_unknown: bool = True
+    ) -> tuple[Observations, Predictor, FloatArray]:
+        """The observations, a predictor for all their usable sites, and those sites' values."""
+        known = self.given_network
+        if sites is not None:
+            more = SiteTable.parse(sites).network().require_like(known)
+            if not (more.labelled and known.labelled):
+                raise InputError("`sites` needs ids, and so did the fit, to match them to columns.")
+            known = known.joined(
+                more.take(np.flatnonzero(find_labels(more.names, known.names) < 0))
+            )
+        data = Observations.parse(observations, known, skip_unknown=skip_unknown)
+        check_extremes(data)
+        values, ids = data.values_at(self.network), label_texts(data.site_ids)
+        sound = np.array([self.left_out.get(name, NO_VALUES) == NO_VALUES for name in ids])
+        extra = (
+            sound & (find_labels(ids, self.network.names) < 0) & ~np.isnan(data.values).all(axis=0)
+        )
+        if not extra.any():
+            return data, self._predictor, values
+        others = data.take(np.flatnonzero(extra))
+        predictor = self._predictor.extended(values, others.network, others.values)
+        return data, predictor, np.hstack([values, others.values])
 
     def summary(self) -> str:
         """The fit in a few lines of text."""
@@ -238,6 +308,7 @@ class Model:
 _PLAIN_FIELDS = (
     "nugget",
     "nugget_floor",
+    "level_variance",
     "mean",
     "loglik",
     "roles",

@@ -69,9 +69,24 @@ class Network:
         )
         return np.asarray(EARTH_RADIUS_KM * unit)
 
-    def sq_chords(self) -> FloatArray:
-        """Squared straight-line distances between all sites."""
-        return np.asarray(cdist(self.points, self.points, "sqeuclidean"), dtype=float)
+    def sq_chords(self, other: Self | None = None) -> FloatArray:
+        """Squared straight-line distances from these sites to the `other` ones, or themselves."""
+        points = self.points if other is None else other.points
+        return np.asarray(cdist(self.points, points, "sqeuclidean"), dtype=float)
+
+    def joined(self, other: Self) -> Self:
+        coordinates = np.vstack([self.coordinates, other.coordinates])
+        return replace(self, coordinates=coordinates, names=self.names.append(other.names))
+
+    def require_like(self, fitted: Self) -> Self:
+        """These sites, checked, and with the same kind of coordinates as the `fitted` ones."""
+        if self.axes != fitted.axes:
+            raise InputError(
+                f"The model was fitted on the coordinates {listing(fitted.axes)}, but these "
+                f"sites have {listing(self.axes)}. Give a table with the same columns."
+            )
+        self.check()
+        return self
 
     @cached_property
     def extremes(self) -> tuple[float, float]:

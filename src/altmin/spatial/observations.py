@@ -1,5 +1,6 @@
 """Measurements as times × sites, from a wide table, a long table or an array."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,40 +21,68 @@ from altmin.spatial.times import check_rows, time_columns
 class Observations:
     """`values` has a row per time and a column per site of the `network`, with NaN for gaps.
 
+    The network goes by the columns' labels, and `site_ids` by those that the sites had.
     `times` is None for an array. `roles` says how the columns of a long table were read.
     """
 
     values: FloatArray
     network: Network
+    site_ids: "pd.Index[Any]"
     times: "pd.Index[Any] | None" = None
     roles: str = ""
 
     @classmethod
-    def parse(cls, observations: object, sites: object) -> Self:
-        """Give each column of `observations` its site: by label if both have labels."""
+    def parse(cls, observations: object, sites: object, *, skip_unknown: bool = False) -> Self:
+        """Give each column of `observations` its site: by label if both have labels.
+
+        A column with no coordinates is an error, or with `skip_unknown` left out with a warning.
+        """
         table, frame = SiteTable.parse(sites), as_frame(observations)
         if frame is None:
             values = np.atleast_2d(numeric_array(observations, "`observations`"))
             if values.ndim != 2:
                 raise InputError(f"`observations` has shape {values.shape}, not times × sites.")
-            return cls(values, _by_position(table.network(), values.shape[1]))
+            network = _by_position(table.network(), values.shape[1])
+            return cls(values, network, network.names)
 
         wide, roles = _as_wide(frame, table)
         check_rows(wide)
+        if skip_unknown and table.choices:
+            known = find_labels(wide.columns, table.network(wide.columns.tolist()).names) >= 0
+            if known.any() and not known.all():
+                unknown = listing(wide.columns[~known])
+                warn(
+                    f"Not used, for lack of coordinates: {unknown}. Give their sites.", DataWarning
+                )
+                wide = wide.loc[:, known]
         values, labels = numeric_columns(wide, "the observations", wide.index), wide.columns
         network = table.select(labels.tolist()) if table.choices or roles else table.unnamed
-        network = replace(
+        named = replace(
             _by_position(network, len(labels)), names=labels.rename("site"), labelled=True
         )
-        return cls(values, network, wide.index, roles)
+        return cls(values, named, network.names, wide.index, roles)
+
+    @property
+    def time_labels(self) -> "pd.Index[Any]":
+        return pd.RangeIndex(len(self.values), name="time") if self.times is None else self.times
 
     def take(self, positions: IntArray) -> Self:
-        return replace(self, values=self.values[:, positions], network=self.network.take(positions))
+        network, site_ids = self.network.take(positions), self.site_ids[positions]
+        return replace(self, values=self.values[:, positions], network=network, site_ids=site_ids)
 
-    def values_at(self, network: Network, given: Network) -> FloatArray:
-        """A column for each site of `network`, a part of those `given`. Absent ones are gaps."""
-        positions = find_labels(network.names, (self.network if given.labelled else given).names)
+    def values_at(self, network: Network) -> FloatArray:
+        """A column for each site of `network`, by its id among the sites. Absent ones are gaps."""
+        positions = find_labels(network.names, self.site_ids)
         return np.where(positions < 0, np.nan, self.values[:, positions])
+
+    def tabulate(self, results: Sequence[FloatArray], sites: Network) -> Any:
+        """One result, or a pair, each as a table of times × `sites` if either had labels."""
+        if self.times is not None or (sites.labelled and sites is not self.network):
+            tables = [
+                pd.DataFrame(each, self.time_labels, sites.names, copy=False) for each in results
+            ]
+            return tables[0] if len(tables) == 1 else tuple(tables)
+        return results[0] if len(results) == 1 else tuple(results)
 
 
 def _as_wide(frame: pd.DataFrame, sites: SiteTable) -> tuple[pd.DataFrame, str]:

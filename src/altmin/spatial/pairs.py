@@ -30,8 +30,7 @@ def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
     Its columns are `distance`, the `count` of shared times, and over those times, about the
     model's site means, the `covariance` and the `semivariance` (half the mean squared difference).
     """
-    given = model.given_network
-    data = Observations.parse(observations, given).values_at(model.network, given)
+    data = Observations.parse(observations, model.given_network).values_at(model.network)
     observed = ~np.isnan(data)
     residuals = np.where(observed, data - model.mean_values, 0.0)
     cells = observed.astype(float)

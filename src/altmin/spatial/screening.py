@@ -9,6 +9,7 @@ from altmin.spatial.observations import Observations
 
 #: Equal values at this many times are no coincidence.
 MANY_TIMES = 10
+NO_VALUES = "no values"
 _MISSING_CODES = (
     *(-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, 999, 999.9, 9999, 9999.9),
     *(99999, -32768, 32767, 1e20, 9.96921e36, -3.4028235e38),
@@ -26,7 +27,7 @@ def screen(observations: Observations) -> tuple[Observations, dict[str, str]]:
         raise InputError("The observations hold no values.")
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     faults = {
-        "no values": counts == 0,
+        NO_VALUES: counts == 0,
         "stuck at one value": (lowest == highest) & (counts >= MANY_TIMES),
     }
     faults["a copy of another site"] = _copies(observations, counts * (lowest < highest))
@@ -42,7 +43,7 @@ def screen(observations: Observations) -> tuple[Observations, dict[str, str]]:
         warn(f"Sites left out of the fit: {described}.", DataWarning)
         observations = observations.take(usable)
 
-    _check_extremes(observations, float(lowest[usable].min()), float(highest[usable].max()))
+    check_extremes(observations)
     extent = float(np.ptp(observations.network.points, axis=0).max())
     # On the globe, one place can have several names, such as longitudes 180 and −180.
     if extent <= (1e-9 if network.geographic else 0.0):
@@ -80,10 +81,12 @@ def require_workable(spread: float, what: str) -> None:
         )
 
 
-def _check_extremes(observations: Observations, lowest: float, highest: float) -> None:
+def check_extremes(observations: Observations) -> None:
     """An extreme far from all other values would decide the fit, and is seldom a measurement."""
     values = observations.values
-    for extreme in (lowest, highest):
+    if np.isnan(values).all():
+        return
+    for extreme in (float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))):
         # Most tables are cleared by a few rows.
         for part in (values[:: max(len(values) // 8, 1)], values):
             others = part[np.abs(part - extreme) > 0]
@@ -101,5 +104,6 @@ def _check_extremes(observations: Observations, lowest: float, highest: float) -
                 raise InputError(f"{found} and looks like a code for a gap. Pass {remedy}.")
             if others.size >= 50 and span > 0:
                 warn(
-                    f"{found} and will sway the fit. If it is an error, pass {remedy}.", DataWarning
+                    f"{found} and will sway the result. If it is an error, pass {remedy}.",
+                    DataWarning,
                 )
