@@ -42,7 +42,16 @@ def deviance(flat, sample, coefficients):
     return value, blas.dgemv(1.0, flat.T, slope.ravel("K"), trans=1)
 
 
+def bfgs_from_identity(sample, basis):
+    """As people usually start it: from the multiple of the last matrix that has Y's trace."""
+    start = np.eye(len(basis))[-1] * sample.trace() / basis[-1].trace()
+    return minimize(
+        partial(deviance, basis.reshape(len(basis), -1), sample), start, jac=True, method="BFGS"
+    ).fun
+
+
 def bfgs(sample, basis):
+    """From the least-squares fit, its best start."""
     flat = basis.reshape(len(basis), -1)
     start = lapack.dposv(
         blas.dsyrk(1.0, flat.T, trans=1), blas.dgemv(1.0, flat.T, sample.ravel(), trans=1)
@@ -116,16 +125,11 @@ def likelihood(_data):
     job = "likelihood, reference experiment (20, 4)"
     yield row(job, "convex-concave on ellalgo", 2000, *small, ellipsoid_procedure)
     yield row(job, "SciPy BFGS", 5, *small, bfgs)
-    for kind in ("exponentials", "splines"):
-        for n, m, target in ((20, 4, 5), (300, 8, 6), (1000, 10, 10)):
-            yield row(
-                f"likelihood, ({n}, {m}), {kind}",
-                "SciPy BFGS",
-                target,
-                *problem(n, m, kind),
-                bfgs,
-                2,
-            )
+    for n, m, target in ((20, 4, 5), (300, 8, 6), (1000, 10, 10)):
+        for kind in ("exponentials", "splines"):
+            case = problem(n, m, kind)
+            yield row(f"likelihood, ({n}, {m}), {kind}", "SciPy BFGS", target, *case, bfgs, 2)
+            yield row("the same", "BFGS from the identity", target, *case, bfgs_from_identity, 1)
 
 
 def least_squares(_data):

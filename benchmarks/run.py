@@ -4,12 +4,16 @@ import argparse
 from pathlib import Path
 
 import covariance_fit
-import spatial_fit
+import spatial_use
 import startup
+
+import spatial_fit
 
 GROUPS = {
     "networks": spatial_fit.networks,
     "large": spatial_fit.large,
+    "gaps": spatial_use.gaps,
+    "kriging": spatial_use.kriging,
     "likelihood": covariance_fit.likelihood,
     "norms": covariance_fit.least_squares,
     "startup": startup.rows,

@@ -47,36 +47,45 @@ def gpboost_loglik(values, points, threads):
     return -model.get_current_neg_log_likelihood()
 
 
-def beside_gpboost(job, observations, sites):
+def beside_gpboost(name, observations, sites):
     if importlib.util.find_spec("gpboost") is None:
-        return Row(job, accuracy="GPBoost is not installed")
+        yield Row(f"fit, {name}", accuracy="GPBoost is not installed")
+        return
     centred = observations - observations.mean()
     peer = partial(gpboost_loglik, centred.to_numpy(), SiteTable.parse(sites).network().points)
-    times, (model, loglik, _) = race(
+    times, (model, default, loglik, _) = race(
         lambda: spatial.fit(centred, sites, mean="zero", anisotropy=False),
+        lambda: spatial.fit(observations, sites),
         partial(peer, threads=1),
         partial(peer, threads=os.cpu_count()),
         rounds=2,
     )
-    return Row(
-        job, times[0], min(times[1:]), "GPBoost", at_least=20,
-        accuracy=f"log-likelihood {model.loglik:.2f}, {loglik:.2f}", accurate=model.loglik > loglik,
-    )  # fmt: skip
+    jobs = [(f"isotropic fit, {name}", model, 20), ("the same, default options", default, 2)]
+    for (job, result, target), time in zip(jobs, times, strict=False):
+        yield Row(
+            job, time, min(times[2:]), "GPBoost", at_least=target,
+            accuracy=f"log-likelihood {result.loglik:.2f}, {loglik:.2f}", accurate=result.loglik > loglik,
+        )  # fmt: skip
+
+
+def real_tables(data):
+    """Each real set's name, with its observations and sites if it is there."""
+    for name in REAL_SETS:
+        paths = [data / name / file for file in ("observations.csv", "sites.csv")]
+        tables = [altmin.read_table(path) for path in paths if path.exists()]
+        yield name, (tables[0].set_index("date"), tables[1]) if tables else None
 
 
 def networks(data):
-    for name in REAL_SETS:
-        if not (data / name).is_dir():
+    for name, tables in real_tables(data):
+        if tables is None:
             yield Row(f"fit, {name}", accuracy="the data set is absent")
-            continue
-        observations = altmin.read_table(data / name / "observations.csv").set_index("date")
-        yield beside_gpboost(
-            f"fit, {name}", observations, altmin.read_table(data / name / "sites.csv")
-        )
+        else:
+            yield from beside_gpboost(name, *tables)
     for n_sites, n_times, gaps in ((30, 1000, 0.2), (100, 300, 0.5), (400, 40, 0.05)):
         values, points, _ = simulate(n_sites, n_times, gaps)
-        job = f"fit, {n_sites} sites × {n_times} times, {gaps:.0%} gaps"
-        yield beside_gpboost(job, pd.DataFrame(values), points)
+        job = f"{n_sites} sites × {n_times} times, {gaps:.0%} gaps"
+        yield from beside_gpboost(job, pd.DataFrame(values), points)
 
 
 def large(_data):
@@ -87,7 +96,7 @@ def large(_data):
         (ours, product), (model, _) = race(fit, lambda: truth @ other, rounds=2)
         error = np.linalg.norm(model.covariance() - truth) / np.linalg.norm(truth)
         yield Row(
-            f'fit, 2,000 sites × 1,000 times, 5% gaps, mean="{mean}"', ours, product,
+            f'isotropic fit, 2,000 sites × 1,000 times, 5% gaps, mean="{mean}"', ours, product,
             "one matrix product", at_most=150, accuracy=f"error against the truth {error:.3f}",
             accurate=model.convergence.converged,
         )  # fmt: skip

@@ -9,6 +9,8 @@ from scipy.linalg import block_diag, null_space
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
+import altmin
+
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "spatial"
 
 
@@ -77,6 +79,11 @@ def tables(seed=0, n_sites=8, n_times=30, gaps=0.1):
 
 def relative_error(matrix, truth):
     return np.linalg.norm(np.asarray(matrix) - np.asarray(truth)) / np.linalg.norm(truth)
+
+
+def real_tables(name):
+    observations, sites = map(altmin.read_table, real_files(name))
+    return observations.set_index("date"), sites
 
 
 def deviance(matrix, sample_cov):

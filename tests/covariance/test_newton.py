@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from altmin.core.convergence import Controls
 from altmin.core.gaps import Replicates
 from altmin.covariance.likelihood import Likelihood
-from altmin.covariance.linear import LinearModel
+from altmin.covariance.maximum import LikelihoodModel
 from altmin.covariance.operator import StoredBasis
 
 import textbook
@@ -20,7 +20,7 @@ def test_free_and_bounded_fits_reach_scipys_optimum(rng, lower, gaps, accelerate
     values = textbook.draw(rng, np.tensordot([2.0, -0.6, 0.3], BANDS, 1), 80, gaps)
     start = np.array([2.5, 0.0, 0.5])
     likelihood, controls = Likelihood(Replicates.from_rows(values)), Controls(1e-8, 200, accelerate)
-    best, convergence = LinearModel(
+    best, convergence = LikelihoodModel(
         likelihood, StoredBasis(BANDS), np.array(lower, dtype=float)
     ).maximise(start, controls)
 

@@ -145,11 +145,16 @@ def test_the_globe_has_no_seam_and_distances_are_great_circle_kilometres(rng, la
     sites.loc[:1, "lat"] = latitudes[1]
     distances = great_circle(sites)
     values = textbook.draw(rng, np.exp(-distances / 800) + 0.1 * np.eye(30), 300)
-    model = spatial.fit(values, sites)
+    model = spatial.fit(values, sites, anisotropy=False)
     expected = model.curve(distances) + model.nugget * np.eye(30)
     np.testing.assert_allclose(model.covariance(), expected, atol=1e-9)
     across_date_line = sites.assign(lon=(sites["lon"] + 360) % 360 - 180)
-    assert relative_error(spatial.fit(values, across_date_line).covariance(), expected) < 1e-4
+    assert (
+        relative_error(
+            spatial.fit(values, across_date_line, anisotropy=False).covariance(), expected
+        )
+        < 1e-4
+    )
 
 
 def test_the_controls_reach_the_loop():

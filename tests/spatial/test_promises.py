@@ -29,7 +29,7 @@ DISTANCES = np.linspace(0, 12, 25)
 def test_converged_means_stationary(network):
     """No term can be added with profit, and none in use is worth changing."""
     values, points, _ = network
-    model = spatial.fit(values, points, mean="constant")
+    model = spatial.fit(values, points, mean="constant", anisotropy=False)
     squares = cdist(points, points, "sqeuclidean")
     scales = FlexibleBasis(squares).scales
     terms = np.array(

@@ -1,7 +1,7 @@
 """`altmin covariance`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,7 @@ def _start(text: str) -> str | list[float]:
 
 
 @app.command()
+@options.with_reading(sites=True)
 def fit(
     matrix: Annotated[Path, typer.Argument(help="The sample covariance, with or without labels.")],
     basis: Annotated[
@@ -56,13 +57,7 @@ def fit(
     plot: options.Plot = None,
     tol: Annotated[float | None, options.TOL] = None,
     max_sweeps: options.MaxSweeps = 500,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    sites_separator: options.SitesSeparator = None,
-    sites_decimal: options.SitesDecimal = None,
-    sites_sheet: options.SitesSheet = None,
+    **reading: Any,
 ) -> None:
     """Fit a sum of given matrices to a sample covariance."""
     with reported():
@@ -74,13 +69,11 @@ def fit(
             if basis is None and sites is None:
                 raise altmin.InputError("Say what to fit, with --sites or --basis.")
             check_paths([matrix, sites, Path(basis or "")], out, plot)
-            table = options.read(
-                matrix, header=header, separator=separator, decimal=decimal, sheet=sheet
-            )
+            table = options.read_main(matrix, reading)
             values, labels = square_matrix(table, "The matrix")
             distances = None
             if sites is not None:
-                places = options.read_sites(sites, sites_separator, sites_decimal, sites_sheet)
+                places = options.read_sites(sites, reading)
                 distances = altmin.spatial.distances(
                     places, None if labels is None else list(labels)
                 )

@@ -1,8 +1,10 @@
 """Options that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -11,6 +13,8 @@ from altmin.core.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+Command = TypeVar("Command", bound=Callable[..., None])
+_DIALECT = ("separator", "decimal", "sheet")
 _READING = "Reading files (needed only where a file is ambiguous)"
 
 
@@ -34,6 +38,35 @@ SitesDecimal = Annotated[str | None, reading_option("--decimal, for the sites.")
 SitesSheet = Annotated[str | None, reading_option("--sheet, for the sites.")]
 
 
+def with_reading(*, sites: bool) -> Callable[[Command], Command]:
+    """Give a command the options for reading files, which it takes as `**reading`."""
+    added = {
+        "missing": Missing,
+        "header": Header,
+        "separator": Separator,
+        "decimal": Decimal,
+        "sheet": Sheet,
+    }
+    if sites:
+        added |= {
+            "sites_separator": SitesSeparator,
+            "sites_decimal": SitesDecimal,
+            "sites_sheet": SitesSheet,
+        }
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        kind = inspect.Parameter.KEYWORD_ONLY
+        more = [
+            inspect.Parameter(name, kind, default=None, annotation=hint)
+            for name, hint in added.items()
+        ]
+        command.__signature__ = inspect.Signature([*own, *more])
+        return command
+
+    return decorate
+
+
 def read(path: Path, **options: Any) -> Any:
     """A table, or a plain array if the file has only numbers."""
     from altmin.io.reader import read_table
@@ -43,11 +76,16 @@ def read(path: Path, **options: Any) -> Any:
     return table if has_text else table.to_numpy()
 
 
-def read_sites(path: Path, separator: str | None, decimal: str | None, sheet: str | None) -> Any:
-    """The sites, with any error naming the options that apply to this file."""
+def read_main(path: Path, reading: dict[str, Any]) -> Any:
+    """A command's main table, as its `reading` options say."""
+    settings = {name: reading[name] for name in ("header", *_DIALECT)}
+    return read(path, missing=reading["missing"] or (), **settings)
+
+
+def read_sites(path: Path | None, reading: dict[str, Any]) -> Any:
+    """The sites if given, with any error naming the options that apply to this file."""
+    settings = {name: reading[f"sites_{name}"] for name in _DIALECT}
     try:
-        return read(path, header=True, separator=separator, decimal=decimal, sheet=sheet)
+        return None if path is None else read(path, header=True, **settings)
     except InputError as error:
-        raise InputError(
-            re.sub(r" --(?=separator|decimal|sheet)", " --sites-", str(error))
-        ) from error
+        raise InputError(re.sub(f" --(?={'|'.join(_DIALECT)})", " --sites-", str(error))) from error

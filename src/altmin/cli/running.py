@@ -33,11 +33,18 @@ def reported() -> Iterator[None]:
     """Show each warning as one line, and bad input as one message with status 2."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"Warning: {message}", file=sys.stderr
-        )
+        shown: set[str] = set()
+
+        def show_once(message: object, *_: object, **__: object) -> None:
+            if (line := f"Warning: {message}") not in shown:
+                shown.add(line)
+                print(line, file=sys.stderr)
+
+        warnings.showwarning = show_once
         try:
             yield
+        except BrokenPipeError:
+            raise  # Typer ends quietly when a reader such as `head` has had enough.
         except (InputError, OSError, MemoryError) as error:
             print(f"Error: {str(error) or 'Out of memory.'}", file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from error
@@ -53,15 +60,33 @@ def interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def check_paths(inputs: list[Path | None], out: Path | None, plot: Path | None) -> None:
+def check_paths(
+    inputs: list[Path | None],
+    out: Path | None,
+    plot: Path | None,
+    other: Path | None = None,
+    *,
+    is_table: bool = False,
+) -> None:
     """Refuse unusable output paths before the work, not after it."""
-    from altmin.io.output import check_outputs
+    from altmin.io.output import check_outputs, table_format
 
-    check_outputs([out, plot], inputs)
+    check_outputs([out, plot, other], inputs)
+    for path in filter(None, (out, other) if is_table else ()):
+        table_format(path)
     if plot is not None:
         from altmin.plot.files import figure_format
 
         figure_format(plot)
+
+
+def deliver(table: Any, path: Path | None, *, quiet: bool = False) -> None:
+    """Write a table to `path` and say so, or else print it."""
+    from altmin.io.output import write_table
+
+    write_table(table, path)
+    if path is not None and not quiet:
+        print(f"Wrote {len(table):,} rows × {table.shape[1]:,} columns to {path}.")
 
 
 def show(result: Printable, as_json: bool) -> None:

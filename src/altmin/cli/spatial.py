@@ -1,70 +1,303 @@
 """`altmin spatial`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, finish, interruptible, reported
+from altmin.cli.running import check_paths, deliver, finish, interruptible, reported, show
+from altmin.core.errors import InputError
+
+if TYPE_CHECKING:
+    from altmin.spatial import Model
 
 app = typer.Typer(no_args_is_help=True, help="Covariance models for a network of sites.")
 
 
+Observations = Annotated[
+    Path, typer.Argument(help="A row per time and a column per site, or rows of time, site, value.")
+]
+SavedModel = Annotated[Path, typer.Argument(help="A model saved by `altmin spatial fit --out`.")]
+Sites = Annotated[
+    Path, typer.Option(help="A row per site: `site` with `lon`, `lat` or with `x`, `y`, `z`.")
+]
+MoreSites = Annotated[
+    Path | None, typer.Option(help="Coordinates for columns that were not fitted.")
+]
+Value = Annotated[str | None, typer.Option(help="The column to use, if a long table has several.")]
+At = Annotated[Path | None, typer.Option(help="A table of the sites wanted.")]
+Grid = Annotated[
+    int | None, typer.Option(help="Or a grid over the network, of this many points a side.")
+]
+Time = Annotated[str | None, typer.Option(help="Use only this time.")]
+TableOut = Annotated[
+    Path | None, typer.Option(help="A .csv, .tsv or .parquet file. By default, print CSV.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of the random numbers.")]
+Mean = Annotated[str, typer.Option(help="site, constant or zero. auto is site from five times up.")]
+Anisotropy = Annotated[
+    bool | None,
+    typer.Option(
+        help="Whether ranges differ by direction. By default the data decide.", show_default=False
+    ),
+]
+Variances = Annotated[str, typer.Option(help="equal, or site for a scale per site.")]
+Covariate = Annotated[
+    list[str] | None, typer.Option(help="A column of the sites for the mean. Repeatable.")
+]
+Harmonics = Annotated[int, typer.Option(help="Annual harmonics in each site's mean.")]
+Trend = Annotated[bool, typer.Option("--trend", help="A linear trend in each site's mean.")]
+Transform = Annotated[str | None, typer.Option(help="Fit the sqrt or the log of the values.")]
+
+
+def _read(given: dict[str, Any], path: Path, has_ids: bool) -> Any:
+    """The observations, read as the `given` arguments of a command say."""
+    from altmin.io.labels import renamed
+
+    # Sites that have ids are matched to a header, even one of numbers.
+    header = True if given["header"] is None and has_ids else given["header"]
+    table = options.read_main(path, given | {"header": header})
+    return table if given["value"] is None else renamed(table, given["value"], "value")
+
+
+def _structure(given: dict[str, Any]) -> dict[str, Any]:
+    """The options of `spatial.fit` that say what is fitted."""
+    same = ("mean", "variances", "harmonics", "trend", "transform")
+    anisotropy = "auto" if given["anisotropy"] is None else given["anisotropy"]
+    return {name: given[name] for name in same} | {
+        "anisotropy": anisotropy,
+        "covariates": given["covariate"],
+    }
+
+
+def _load(path: Path) -> "Model":
+    import altmin
+
+    if not isinstance(model := altmin.load(path), altmin.spatial.Model):
+        raise InputError(f"{path} is not a spatial model.")
+    return model
+
+
+def _targets(given: dict[str, Any], model: "Model") -> Any:
+    from altmin.spatial import grid
+
+    if (given["at"] is None) == (given["grid"] is None):
+        raise InputError("Say where, with either --at or --grid.")
+    return (
+        options.read_sites(given["at"], given)
+        if given["grid"] is None
+        else grid(model.sites, given["grid"])
+    )
+
+
 @app.command()
+@options.with_reading(sites=True)
 def fit(
-    observations: Annotated[
-        Path,
-        typer.Argument(help="A row per time and a column per site, or rows of time, site, value."),
-    ],
-    sites: Annotated[
-        Path, typer.Option(help="A row per site: `site` with `lon`, `lat` or with `x`, `y`, `z`.")
-    ],
-    curve: Annotated[str, typer.Option(help="flexible, spline or polynomial.")] = "flexible",
-    mean: Annotated[
-        str, typer.Option(help="site, constant or zero. auto is site from five times up.")
-    ] = "auto",
-    value: Annotated[
-        str | None, typer.Option(help="The column to fit, if a long table has several.")
-    ] = None,
+    observations: Observations,
+    sites: Sites,
+    curve: Annotated[
+        str,
+        typer.Option(
+            help="flexible, exponential, gaussian, spherical, matern, spline or polynomial."
+        ),
+    ] = "flexible",
+    mean: Mean = "auto",
+    anisotropy: Anisotropy = None,
+    variances: Variances = "equal",
+    covariate: Covariate = None,
+    harmonics: Harmonics = 0,
+    trend: Trend = False,
+    transform: Transform = None,
+    value: Value = None,
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
+    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
     tol: Annotated[float, options.TOL] = 1e-6,
     max_sweeps: options.MaxSweeps = 200,
-    missing: options.Missing = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    sites_separator: options.SitesSeparator = None,
-    sites_decimal: options.SitesDecimal = None,
-    sites_sheet: options.SitesSheet = None,
+    **reading: Any,
 ) -> None:
     """Fit the maximum-likelihood covariance curve and nugget."""
+    given = locals() | reading
     with reported():
         with interruptible():
             import altmin
-            from altmin.io.labels import renamed
 
-            check_paths([observations, sites], out, plot)
-            places = options.read_sites(sites, sites_separator, sites_decimal, sites_sheet)
-            table = options.read(
-                observations,
-                # Sites that have ids are matched to a header, even one of numbers.
-                header=True if header is None and hasattr(places, "columns") else header,
-                separator=separator,
-                decimal=decimal,
-                sheet=sheet,
-                missing=missing or (),
-            )
-            if value is not None:
-                table = renamed(table, value, "value")
+            check_paths([observations, sites], out, plot, report)
+            places = options.read_sites(sites, given)
+            table = _read(given, observations, hasattr(places, "columns"))
             model = altmin.spatial.fit(
-                table, places, curve=curve, mean=mean, tol=tol, max_sweeps=max_sweeps, progress=True
+                table,
+                places,
+                curve=curve,
+                tol=tol,
+                max_sweeps=max_sweeps,
+                progress=True,
+                **_structure(given),
             )
         if out is not None:
             model.save(out)
         if plot is not None:
             altmin.plot.save(altmin.plot.covariance_curve(model, table), plot)
+        if report is not None:
+            altmin.plot.report(model, table, report)
     finish(model, as_json)
+
+
+@app.command()
+@options.with_reading(sites=True)
+def compare(
+    observations: Observations,
+    sites: Sites,
+    mean: Mean = "auto",
+    anisotropy: Anisotropy = None,
+    variances: Variances = "equal",
+    covariate: Covariate = None,
+    harmonics: Harmonics = 0,
+    trend: Trend = False,
+    transform: Transform = None,
+    value: Value = None,
+    as_json: options.Json = False,
+    **reading: Any,
+) -> None:
+    """Rank the shapes of curve by the likelihood of held-out times."""
+    given = locals() | reading
+    with reported(), interruptible():
+        from altmin import spatial
+
+        places = options.read_sites(sites, given)
+        table = _read(given, observations, hasattr(places, "columns"))
+        ranking = spatial.compare(table, places, **_structure(given))
+    print(
+        ranking.set_index("curve").to_json(orient="index")
+        if as_json
+        else ranking.round(2).to_string(index=False)
+    )
+
+
+@app.command()
+@options.with_reading(sites=True)
+def predict(
+    model: SavedModel,
+    observations: Observations,
+    at: At = None,
+    grid: Grid = None,
+    time: Time = None,
+    sites: MoreSites = None,
+    value: Value = None,
+    out: TableOut = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the last time's map and its uncertainty.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Krige every time at new sites or on a grid, with standard deviations."""
+    given = locals() | reading
+    with reported():
+        with interruptible():
+            import altmin
+            from altmin.spatial.tables import long_predictions, one_time
+
+            check_paths([model, observations, at, sites], out, plot, is_table=True)
+            fitted, more = _load(model), options.read_sites(sites, given)
+            targets = _targets(given, fitted)
+            table = one_time(
+                fitted, _read(given, observations, fitted.network.labelled), more, time
+            )
+            values, std = fitted.predict(table, targets, return_std=True, sites=more)
+        if plot is not None:
+            altmin.plot.save(altmin.plot.prediction_map(fitted, targets, values, std), plot)
+        if plot is None or out is not None:
+            deliver(long_predictions(targets, values, std), out)
+
+
+@app.command()
+@options.with_reading(sites=True)
+def impute(
+    model: SavedModel,
+    observations: Observations,
+    sites: MoreSites = None,
+    value: Value = None,
+    out: TableOut = None,
+    std_out: Annotated[
+        Path | None, typer.Option(help="Write the standard deviations here.")
+    ] = None,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Fill every gap in the observations, and leave the other cells as they are."""
+    given = locals() | reading
+    with reported():
+        with interruptible():
+            from altmin.spatial.tables import with_row_labels
+
+            check_paths([model, observations, sites], out, None, std_out, is_table=True)
+            fitted = _load(model)
+            table = _read(given, observations, fitted.network.labelled)
+            values, std = fitted.impute(
+                table, return_std=True, sites=options.read_sites(sites, given), seed=seed
+            )
+        deliver(with_row_labels(values), out)
+        if std_out is not None:
+            deliver(with_row_labels(std), std_out, quiet=out is None)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def validate(
+    model: SavedModel,
+    observations: Observations,
+    value: Value = None,
+    as_json: options.Json = False,
+    out: Annotated[Path | None, typer.Option(help="Write the scores of each site here.")] = None,
+    plot: options.Plot = None,
+    **reading: Any,
+) -> None:
+    """Predict each site from the others, and score the errors and their intervals."""
+    given = locals() | reading
+    with reported():
+        with interruptible():
+            import altmin
+
+            check_paths([model, observations], out, plot, is_table=True)
+            fitted = _load(model)
+            scores = fitted.validate(_read(given, observations, fitted.network.labelled))
+        if out is not None:
+            deliver(scores.by_site.reset_index(), out, quiet=True)
+        if plot is not None:
+            altmin.plot.save(altmin.plot.site_map(fitted, scores), plot)
+    show(scores, as_json)
+
+
+@app.command()
+@options.with_reading(sites=True)
+def simulate(
+    model: SavedModel,
+    at: At = None,
+    grid: Grid = None,
+    draws: Annotated[int, typer.Option(help="How many draws, for each time if --given.")] = 1,
+    observations: Annotated[
+        Path | None, typer.Option("--given", help="Observations to condition on.")
+    ] = None,
+    time: Time = None,
+    value: Value = None,
+    out: TableOut = None,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Draw measurements at the fitted sites, at others or on a grid."""
+    given = locals() | reading
+    with reported():
+        with interruptible():
+            from altmin.spatial.tables import one_time, with_row_labels
+
+            check_paths([model, observations, at], out, None, is_table=True)
+            fitted, table = _load(model), None
+            targets = fitted.sites if at is None and grid is None else _targets(given, fitted)
+            if observations is not None:
+                table = one_time(
+                    fitted, _read(given, observations, fitted.network.labelled), None, time
+                )
+            values = fitted.simulate(targets, draws, observations=table, seed=seed)
+        deliver(with_row_labels(values), out)

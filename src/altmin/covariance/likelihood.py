@@ -52,8 +52,8 @@ class Evaluation:
         self._conditioner = Conditioner(self.cholesky, data.patterns)
         self._projector_sum = self._conditioner.projector_sum()
         self._residuals = self._conditioner.whiten(data.values.copy())
-        #: With their variances, if the design is a matrix.
-        self.mean_coefficients = self.mean_variances = np.empty(0)
+        #: With their covariance, if the design is a matrix.
+        self.mean_coefficients, self.mean_covariance = np.empty(0), np.empty((0, 0))
         mean_logdet = 0.0 if likelihood.design is None else self._fit_mean(likelihood.design)
 
         flat = self._residuals.ravel()
@@ -71,7 +71,7 @@ class Evaluation:
         whitened = gram(self._residuals)
         np.subtract(self._projector_sum, whitened, out=whitened)
         if self._likelihood.reml and self._likelihood.design is not None:
-            whitened -= self._conditioner.sandwich_sum(self._mean_covariance)
+            whitened -= self._conditioner.sandwich_sum(self._whitened_mean_covariance)
         return self.cholesky.congruence(whitened, inverse=True, transpose=True)
 
     def _fit_mean(self, design: FloatArray | Literal["free"]) -> float:
@@ -81,7 +81,7 @@ class Evaluation:
         if isinstance(design, str):
             information = Cholesky(self._projector_sum)
             logdet = information.logdet - cholesky.logdet
-            self._mean_covariance = information.inverse
+            self._whitened_mean_covariance = information.inverse
             mean = cholesky.apply(
                 product(pull, information.inverse), inverse=False, transpose=False
             )
@@ -91,9 +91,9 @@ class Evaluation:
             information = Cholesky(product(whitened, self._projector_sum) @ whitened.T)
             logdet = information.logdet
             self.mean_coefficients = information.inverse @ (whitened @ pull[0])
-            self.mean_variances = information.inverse.diagonal()
+            self.mean_covariance = information.inverse
             mean = design @ self.mean_coefficients
             if self._likelihood.reml:
-                self._mean_covariance = product(whitened.T, information.inverse @ whitened)
+                self._whitened_mean_covariance = product(whitened.T, information.inverse @ whitened)
         self._residuals = self._conditioner.whiten(data.values - data.loadings[:, None] * mean)
         return logdet

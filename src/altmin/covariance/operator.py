@@ -12,14 +12,16 @@ from altmin.core.cholesky import mirror_lower, product
 class BasisOperator(Protocol):
     """Symmetric (n, n) matrices F₁ … Fₘ."""
 
-    def combine(self, coefficients: FloatArray) -> FloatArray:
-        """Σ pₖFₖ, exactly symmetric."""
-
     def traces(self, matrix: FloatArray) -> FloatArray:
         """tr(Fₖ · `matrix`) for every k."""
 
     def apply(self, rows: FloatArray) -> FloatArray:
         """Fₖx for each of r `rows` x and every k, as a new (r, m, n) array."""
+
+
+class Parametrisation(Protocol):
+    def at(self, parameters: FloatArray) -> tuple[FloatArray, BasisOperator]:
+        """The matrix, exactly symmetric, and its derivatives: for a linear model, the basis."""
 
 
 class StoredBasis:
@@ -28,6 +30,9 @@ class StoredBasis:
     def __init__(self, matrices: FloatArray) -> None:
         self.matrices = matrices
         self.flat = matrices.reshape(len(matrices), -1)
+
+    def at(self, parameters: FloatArray) -> tuple[FloatArray, BasisOperator]:
+        return self.combine(parameters), self
 
     def combine(self, coefficients: FloatArray) -> FloatArray:
         return mirror_lower(

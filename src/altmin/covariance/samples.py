@@ -19,7 +19,7 @@ from altmin.core.resources import blas_threads_for
 from altmin.covariance.bases import Basis, checked_basis
 from altmin.covariance.diagnostics import Diagnostics, diagnose
 from altmin.covariance.likelihood import Evaluation, Likelihood
-from altmin.covariance.linear import LikelihoodPoint, LinearModel
+from altmin.covariance.maximum import LikelihoodModel, LikelihoodPoint
 from altmin.covariance.newton import Iterate
 from altmin.covariance.objectives import EXACT_ORDER, Deviance
 from altmin.covariance.results import SampleFit
@@ -196,7 +196,7 @@ def _maximise(
     watched = np.where(
         variances > 0, np.minimum(variances, 1e3 * np.median(variances) or np.inf), variances.mean()
     )
-    model = LinearModel(likelihood, span.operator, span.lower, watched)
+    model = LikelihoodModel(likelihood, span.operator, span.lower, watched)
     best, convergence = model.maximise(inside(span, span.nearest(moments), moments), controls)
     if not convergence.converged or len(moments) > EXACT_ORDER:
         return best, convergence, []
@@ -226,7 +226,7 @@ def _completed(likelihood: Likelihood, span: Span, inner: FloatArray) -> FloatAr
 
 
 def _diagnose(likelihood: Likelihood, span: Span, inner: FloatArray) -> Diagnostics:
-    model = LinearModel(likelihood, span.operator, span.lower)
+    model = LikelihoodModel(likelihood, span.operator, span.lower)
     hessian = np.full((len(inner), len(inner)), np.nan)
     with blas_threads_for(span.operator.matrices.shape[1]):
         sample = _completed(likelihood, span, inner)

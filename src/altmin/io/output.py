@@ -1,15 +1,20 @@
 """Writing files so that a failure leaves the earlier one whole."""
 
 import os
+import re
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from altmin.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @contextmanager
@@ -31,6 +36,36 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def table_format(path: Path) -> str:
+    if (ending := path.suffix.lower()) not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"Cannot write {path}: a table's name must end in .csv, .tsv or .parquet.")
+    return ending
+
+
+def write_table(table: "pd.DataFrame", path: Path | None) -> None:
+    """Write `table` without its index to `path`, or as CSV to standard output."""
+    ending = ".csv" if path is None else table_format(path)
+    if ending == ".parquet" and path is not None:
+        with atomic_file(path) as stream:
+            table.rename(columns=str).to_parquet(stream, index=False)
+        return
+    texts = {name: column.map(_inert) for name, column in table.items() if column.dtype.kind == "O"}
+    table = table.copy(deep=False)
+    for name, column in texts.items():
+        table[name] = column
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_file(path) as stream:
+        table.rename(columns=_inert).to_csv(
+            stream, index=False, sep="\t" if ending == ".tsv" else ","
+        )
+
+
+def _inert(cell: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return (
+        f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r]|-(?![\d.]+$)", cell) else cell
+    )
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

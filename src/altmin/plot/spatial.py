@@ -28,12 +28,21 @@ def covariance_curve(
     # Squaring puts more points near zero, where the curve bends most.
     distances = model.network.diameter * np.linspace(0, 1, 400) ** 2
     fitted = model.curve(distances)
-    unit = "km" if model.network.geographic else "in the units of the coordinates"
+    unit = _unit(model) + ", reduced to the mean range" * (model.anisotropy.ratio > 1)
     for quantity, axes in zip(("covariance", "semivariance"), both, strict=True):
         if pairs is not None:
             _draw_pairs(axes, pairs, quantity)
         heights = fitted if quantity == "covariance" else model.variance - fitted
         axes.plot(distances, heights, color="C3", linewidth=2, label="fitted curve")
+        if quantity == "covariance":
+            axes.fill_between(
+                distances,
+                *model.curve_band(distances),
+                color="C3",
+                alpha=0.18,
+                linewidth=0,
+                label="95% band",
+            )
         axes.axhline(0, color="0.6", linewidth=0.6)
         axes.set(xlim=(0, 1.01 * distances[-1]), xlabel=f"distance ({unit})", ylabel=quantity)
 
@@ -42,9 +51,45 @@ def covariance_curve(
         axes.plot(distances, truth(distances), "k--", linewidth=1.2, label="true curve")
     axes.plot(0, model.variance, "D", color="C3", clip_on=False, label="variance, with nugget")
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
     )
     return figure
+
+
+def _unit(model: spatial.Model) -> str:
+    return "km" if model.network.geographic else "coordinate units"
+
+
+def directional_curves(model: spatial.Model, observations: object) -> Figure:
+    """The variogram along and across the major axis, over the pairs within 22.5° of each."""
+    figure, (axes,) = panels(1)
+    pairs = spatial.pair_covariances(model, observations)
+    distances = np.linspace(0, 0.7 * model.network.diameter, 200)
+    for angle, colour in (
+        (model.anisotropy.angle, "C0"),
+        ((model.anisotropy.angle + 90) % 180, "C1"),
+    ):
+        label = f"{angle:.0f}° from east"
+        axes.plot(
+            distances, model.variance - model.curve(distances, angle), color=colour, label=label
+        )
+        along = pairs[
+            (np.abs((pairs["angle"] - angle + 90) % 180 - 90) <= 22.5)
+            & (pairs["distance"] <= distances[-1])
+        ]
+        axes.plot(
+            *_binned(along, "distance", "semivariance"), "o", color=colour, markerfacecolor="white"
+        )
+    axes.set(xlabel=f"distance ({_unit(model)})", ylabel="semivariance", xlim=0, ylim=0)
+    axes.legend(frameon=False, title="fitted; circles are means of pairs")
+    return figure
+
+
+def _binned(pairs: pd.DataFrame, distance: str, quantity: str) -> list[FloatArray]:
+    """Means by count, in bins that are narrower at short distances."""
+    bins = (15 * pairs[distance].rank(pct=True) ** 0.5).round()
+    sums = pairs[[distance, quantity]].mul(pairs["count"], axis=0).groupby(bins).sum()
+    return list(sums.div(pairs["count"].groupby(bins).sum(), axis=0).to_numpy().T)
 
 
 def _draw_pairs(axes: Axes, pairs: pd.DataFrame, quantity: str) -> None:
@@ -53,14 +98,11 @@ def _draw_pairs(axes: Axes, pairs: pd.DataFrame, quantity: str) -> None:
     dots = steady.sample(min(len(steady), MOST_DOTS), random_state=0)
     size = float(np.clip(600 / np.sqrt(len(dots)), 3, 22))
     axes.scatter(
-        dots["distance"], dots[quantity], size, color="C0", alpha=min(0.6, 0.1 + size / 50),
+        dots["reduced_distance"], dots[quantity], size, color="C0", alpha=min(0.6, 0.1 + size / 50),
         linewidths=0, rasterized=True, label="site pairs",
     )  # fmt: skip
     if len(pairs) >= 150:
-        bins = (15 * pairs["distance"].rank(pct=True) ** 0.5).round()
-        sums = pairs[["distance", quantity]].mul(pairs["count"], axis=0).groupby(bins).sum()
-        means = sums.div(pairs["count"].groupby(bins).sum(), axis=0)
+        means = _binned(pairs, "reduced_distance", quantity)
         axes.plot(
-            means["distance"], means[quantity], "o", color="navy", markerfacecolor="white",
-            markersize=5, label="their mean by distance",
-        )  # fmt: skip
+            *means, "o", color="navy", markerfacecolor="white", markersize=5, label="their mean"
+        )

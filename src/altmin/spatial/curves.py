@@ -1,11 +1,14 @@
 """Covariance as a function of straight-line distance."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import gammaln, kve
 
 from altmin.core.arrays import FloatArray
+from altmin.core.summary import figure
 from altmin.covariance.bases import spline
 
 
@@ -30,6 +33,10 @@ class GaussianMixture:
             total += weight * np.exp(np.maximum(squares * (-1 / scale**2), -700.0))
         return total
 
+    def describe(self, unit: str) -> str:
+        """Its weights and scales mean nothing one by one."""
+        return ""
+
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
@@ -44,6 +51,9 @@ class Polynomial:
     def __call__(self, distances: FloatArray) -> FloatArray:
         return np.asarray(np.polyval(self.coefficients[::-1], distances / self.reach))
 
+    def describe(self, unit: str) -> str:
+        return f"{len(self.coefficients)} terms"
+
 
 class Spline(Polynomial):
     """Quadratic B-splines with even knots up to `reach`, valid at the fitted sites only."""
@@ -54,5 +64,73 @@ class Spline(Polynomial):
         return spline(self.coefficients, distances / self.reach)
 
 
-Curve = GaussianMixture | Polynomial
-CURVES: dict[str, type[Curve]] = {c.name: c for c in (GaussianMixture, Spline, Polynomial)}
+@dataclass(frozen=True, eq=False)
+class Parametric(ABC):
+    """C(d) = sill · ρ(h), with h = d / length. Lengths follow GSTools with `rescale=1`."""
+
+    name: ClassVar[str]
+    valid_anywhere: ClassVar[bool] = True
+
+    sill: float
+    length: float
+    smoothness: float
+
+    @abstractmethod
+    def correlation(self, h: FloatArray) -> FloatArray: ...
+
+    def __call__(self, distances: FloatArray) -> FloatArray:
+        return np.asarray(self.sill * self.correlation(distances / self.length))
+
+    def describe(self, unit: str) -> str:
+        text = f"sill {figure(self.sill)}, length {figure(self.length)}{unit}"
+        return text + f", smoothness {self.smoothness:.3g}" * (self.name == "matern")
+
+
+class Exponential(Parametric):
+    name = "exponential"
+
+    def correlation(self, h: FloatArray) -> FloatArray:
+        return np.exp(-h)
+
+
+class Gaussian(Parametric):
+    name = "gaussian"
+
+    def correlation(self, h: FloatArray) -> FloatArray:
+        return np.exp(-np.square(h))
+
+
+class Spherical(Parametric):
+    name = "spherical"
+
+    def correlation(self, h: FloatArray) -> FloatArray:
+        inside = np.minimum(h, 1.0)
+        return np.asarray(1 - inside * (1.5 - 0.5 * inside**2))
+
+
+class Matern(Parametric):
+    """ρ = 2¹⁻ᵛ / Γ(ν) · xᵛKᵥ(x), with x = √ν · h."""
+
+    name = "matern"
+
+    def correlation(self, h: FloatArray) -> FloatArray:
+        nu = self.smoothness
+        # Below the clip, Kᵥ could overflow, and ρ is 1 to rounding unless ν is small.
+        x = np.clip(np.sqrt(nu) * h, 10 ** (-250 / max(nu, 1)), 1e6)
+        value = np.exp((1 - nu) * np.log(2) - gammaln(nu) + nu * np.log(x) - x) * kve(nu, x)
+        return np.asarray(np.where(h == 0, 1.0, np.minimum(value, 1.0)))
+
+
+Curve = GaussianMixture | Polynomial | Parametric
+CORRELATIONS: dict[str, type[Parametric]] = {
+    "exponential": Exponential,
+    "gaussian": Gaussian,
+    "spherical": Spherical,
+    "matern": Matern,
+}
+CURVES: dict[str, type[Curve]] = {
+    "flexible": GaussianMixture,
+    **CORRELATIONS,
+    "spline": Spline,
+    "polynomial": Polynomial,
+}

@@ -1,6 +1,9 @@
 """The spatial fit itself, on plain arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -9,9 +12,11 @@ from altmin.core.convergence import Controls, Convergence
 from altmin.core.errors import InputError
 from altmin.core.gaps import Replicates
 from altmin.core.resources import blas_threads_for
-from altmin.covariance.likelihood import Design, Likelihood
-from altmin.covariance.linear import LinearModel
-from altmin.spatial.curves import Curve
+from altmin.covariance.likelihood import Design, Evaluation, Likelihood
+from altmin.covariance.maximum import LikelihoodModel
+from altmin.spatial.anisotropy import Anisotropy, Metric
+from altmin.spatial.curves import CORRELATIONS, Curve, GaussianMixture
+from altmin.spatial.families import Family, ParametricFamily, Stretchable, Stretched
 from altmin.spatial.flexible import NUGGET_FLOOR, FlexibleBasis
 from altmin.spatial.network import Network
 from altmin.spatial.screening import require_workable
@@ -19,78 +24,148 @@ from altmin.spatial.site_bound import SiteBound
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """`level_variance` is the variance of a constant mean's estimate, and else zero."""
+class Problem:
+    """A fit of `values`, times × sites, which for mean="constant" is to the network's `design`."""
 
-    shape: Curve
-    nugget: float
-    nugget_floor: float
-    mean_values: FloatArray
-    level_variance: float
+    values: FloatArray
+    network: Network
+    mean: str
+    curve: str = "flexible"
+    basis_size: int | None = None
+    stretched: bool = False
+    reml: bool = False
+
+    @cached_property
+    def order(self) -> IntArray:
+        """An order that depends on where the sites are, so that the order given changes nothing.
+
+        It is shuffled so that its first sites span the network, which makes the probes accurate.
+        """
+        return np.random.default_rng(0).permutation(np.lexsort(self.network.coordinates.T))
+
+    @cached_property
+    def family(self) -> Family:
+        network = self.network.take(self.order)
+        if self.curve not in ("flexible", *CORRELATIONS):
+            return SiteBound(self.curve, self.basis_size, network.sq_chords())
+        kind = FlexibleBasis if self.curve == "flexible" else partial(ParametricFamily, self.curve)
+        family: Stretchable = kind(network.sq_chords())
+        return Stretched(family, Metric(network)) if self.stretched else family
+
+    @cached_property
+    def _centred(self) -> tuple[FloatArray, Likelihood]:
+        """A rough mean, and the likelihood less it, so that a large offset costs no precision."""
+        values = self.values[:, self.order]
+        observed = ~np.isnan(values)
+        size = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+        centre: FloatArray = np.zeros(1)
+        if self.mean != "zero":
+            centre = np.atleast_1d(
+                values.mean(axis=0 if self.mean == "site" else None, where=observed)
+            )
+        values -= centre
+        spread = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+        if spread <= 8 * EPSILON * size:
+            raise InputError("The values do not vary about their mean, so there is nothing to fit.")
+        require_workable(spread, "The values")
+        designs: dict[str, Design] = {"site": "free", "constant": self.network.design[self.order]}
+        return centre, Likelihood(Replicates.from_rows(values), designs.get(self.mean), self.reml)
+
+    @cached_property
+    def variance(self) -> float:
+        likelihood = self._centred[1]
+        return float(np.square(likelihood.replicates.values).sum()) / likelihood.degrees_of_freedom
+
+    @cached_property
+    def model(self) -> LikelihoodModel:
+        family = self.family
+        lower, walls = family.lower_bounds(self.variance), family.walls()
+        return LikelihoodModel(self._centred[1], family, lower, damping=family.damping, walls=walls)
+
+    def solve(self, controls: Controls, start: FloatArray | None = None) -> "Solution":
+        with blas_threads_for(len(self.network)):
+            if start is None:
+                starts = self.family.starts(self.variance)
+                start = (
+                    min(starts, key=lambda s: self.model(s).objective)
+                    if len(starts) > 1
+                    else starts[0]
+                )
+            best, convergence = self.model.maximise(np.maximum(start, self.model.lower), controls)
+        point, n = best.point, len(self.network)
+        drift, means = np.empty(0), np.zeros(n)
+        if self.mean == "site":
+            means[self.order] = self._centred[0] + point.mean_coefficients
+        elif self.mean == "constant":
+            drift = (
+                point.mean_coefficients + self._centred[0] * np.eye(len(point.mean_coefficients))[0]
+            )
+            means = self.network.design @ drift
+        return Solution(
+            self, best.coefficients, means, drift, point.mean_covariance, point.loglik, convergence
+        )
+
+    def on(self, rows: FloatArray) -> Self:
+        """The same curves for other `rows`, which have had their means taken off."""
+        other = replace(self, values=rows, mean="zero", reml=False)
+        vars(other).update(order=self.order, family=self.family)
+        return other
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`drift` holds the coefficients of the design, if the mean has one, with their covariance."""
+
+    problem: Problem
+    parameters: FloatArray
+    means: FloatArray
+    drift: FloatArray
+    drift_covariance: FloatArray
     loglik: float
     convergence: Convergence
 
+    @property
+    def shape(self) -> Curve:
+        return self.problem.family.curve(self.parameters)
 
-def estimate(
-    values: FloatArray,
-    network: Network,
-    mean: str,
-    controls: Controls,
-    curve: str = "flexible",
-    basis_size: int | None = None,
-) -> Estimate:
-    order = _canonical_order(network)
-    with blas_threads_for(len(network)):
-        centre, variance, likelihood = _centred_likelihood(values[:, order], mean)
-        sq_chords = network.take(order).sq_chords()
-        family = (
-            FlexibleBasis(sq_chords)
-            if curve == "flexible"
-            else SiteBound(curve, basis_size, sq_chords)
+    @property
+    def nugget(self) -> float:
+        return self.problem.family.nugget(self.parameters)
+
+    @property
+    def nugget_floor(self) -> float:
+        return NUGGET_FLOOR * self.problem.variance
+
+    @property
+    def anisotropy(self) -> Anisotropy:
+        return (
+            Anisotropy.of_metric(*self.parameters[-2:]) if self.problem.stretched else Anisotropy()
         )
-        model = LinearModel(
-            likelihood, family, family.lower_bounds(variance), damping=family.damping
+
+    @property
+    def residuals(self) -> FloatArray:
+        return self.problem.values - self.means
+
+    def scorer(self) -> Callable[[FloatArray], float]:
+        """The log-likelihood of other rows of residuals."""
+        matrix, order = self.problem.family.at(self.parameters)[0], self.problem.order
+        return lambda rows: (
+            Evaluation(Likelihood(Replicates.from_rows(rows[:, order])), matrix).loglik
         )
-        best, convergence = model.maximise(family.start(variance), controls)
-    means = np.zeros(len(network))
-    if mean != "zero":
-        means[order] = centre + best.point.mean_coefficients
-    return Estimate(
-        shape=family.curve(best.coefficients),
-        nugget=family.nugget(best.coefficients),
-        nugget_floor=NUGGET_FLOOR * variance,
-        mean_values=means,
-        level_variance=float(best.point.mean_variances.sum()),
-        loglik=best.point.loglik,
-        convergence=convergence,
-    )
 
-
-def _canonical_order(network: Network) -> IntArray:
-    """An order that depends on where the sites are, so that the order given changes nothing.
-
-    It is shuffled so that its first sites span the network, which makes the probes accurate.
-    """
-    return np.random.default_rng(0).permutation(np.lexsort(network.coordinates.T))
-
-
-def _centred_likelihood(values: FloatArray, mean: str) -> tuple[FloatArray, float, Likelihood]:
-    """Take a rough mean off `values` in place, so that a large offset costs no precision.
-
-    Returns that mean, the variance about it, and the likelihood of what is left.
-    """
-    observed = ~np.isnan(values)
-    size = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    centre: FloatArray = np.zeros(1)
-    if mean != "zero":
-        centre = np.atleast_1d(values.mean(axis=0 if mean == "site" else None, where=observed))
-    values -= centre
-    spread = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    if spread <= 8 * EPSILON * size:
-        raise InputError("The values do not vary about their mean, so there is nothing to fit.")
-    require_workable(spread, "The values")
-
-    designs: dict[str, Design] = {"site": "free", "constant": np.ones((values.shape[1], 1))}
-    likelihood = Likelihood(Replicates.from_rows(values), designs.get(mean), reml=mean == "site")
-    squares = float(np.square(likelihood.replicates.values).sum())
-    return centre, squares / likelihood.degrees_of_freedom, likelihood
+    def without_hidden_constant(self) -> Self:
+        """With one time, REML cannot see the curve's constant, so take it to be zero."""
+        problem = self.problem
+        if not (
+            problem.reml and problem.mean == "constant" and isinstance(self.shape, GaussianMixture)
+        ):
+            return self
+        if problem.model.likelihood.replicates.patterns.counts.sum() > 1:
+            return self
+        solved = problem.solve(Controls(0, 0), np.append(0.0, self.parameters[1:]))
+        return replace(
+            self,
+            parameters=solved.parameters,
+            drift_covariance=solved.drift_covariance,
+            loglik=solved.loglik,
+        )

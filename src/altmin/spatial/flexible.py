@@ -25,32 +25,57 @@ _gemm = fortran_routine("blas", "dgemm")
 _PLAIN = ord("N")
 
 
+def neighbour_distance(sq_distances: FloatArray) -> float:
+    """The median distance from a site to the nearest other place."""
+    apart = sq_distances > _SAME_PLACE**2 * sq_distances.max()
+    return math.sqrt(np.median(sq_distances.min(axis=1, where=apart, initial=np.inf)))
+
+
 class FlexibleBasis:
     """The terms 1, exp(−(d/s)²) for each of `scales`, and I, at the given squared distances."""
 
     #: Neighbouring terms are so alike that the information is singular to rounding.
     damping = 1e-9
 
-    def __init__(self, sq_distances: FloatArray) -> None:
-        diameter = math.sqrt(sq_distances.max())
-        apart = sq_distances > (_SAME_PLACE * diameter) ** 2
-        neighbour = math.sqrt(np.median(sq_distances.min(axis=1, where=apart, initial=np.inf)))
-        steps = 2 * _PER_HALVING * math.log2(_LONGEST * diameter / (neighbour / 2))
-        # The slack keeps rounding from adding a scale on a regular grid.
-        n_scales = math.ceil(steps - 1e-3) + 1
-        self.scales = _LONGEST * diameter * 2 ** (-np.arange(n_scales) / (2 * _PER_HALVING))
-        self._rates = self.scales**-2.0
-        self._sq_distances = sq_distances
-        self._terms = np.zeros((n_scales + 1, len(sq_distances)))
+    def __init__(self, sq_distances: FloatArray, scales: FloatArray | None = None) -> None:
+        diameter, per_doubling = math.sqrt(sq_distances.max()), 2 * _PER_HALVING
+        if scales is None:
+            steps = per_doubling * math.log2(
+                _LONGEST * diameter / (neighbour_distance(sq_distances) / 2)
+            )
+            # The slack keeps rounding from adding a scale on a regular grid.
+            scales = (
+                _LONGEST * diameter * 2 ** (-np.arange(math.ceil(steps - 1e-3) + 1) / per_doubling)
+            )
+        self.scales, self._sq_distances = scales, sq_distances
+        # Distances stretched past the longest scales need longer ones, to start the squaring from.
+        n_hidden = max(
+            math.ceil(per_doubling * math.log2(_LONGEST * diameter / scales[0]) - 1e-3), 0
+        )
+        self._rates = scales[0] ** -2.0 * 2 ** (np.arange(-n_hidden, len(scales)) / _PER_HALVING)
+        self._shown = np.r_[0, n_hidden + 1 : len(self._rates) + 1]
+        self._terms = np.zeros((len(self._rates) + 1, len(sq_distances)))
 
     def __len__(self) -> int:
         return len(self.scales) + 2
 
-    def start(self, variance: float) -> FloatArray:
+    def moved(self, sq_distances: FloatArray) -> "FlexibleBasis":
+        return FlexibleBasis(sq_distances, self.scales)
+
+    def at(self, coefficients: FloatArray) -> tuple[FloatArray, "FlexibleBasis"]:
+        return self.combine(coefficients), self
+
+    def slope(self, coefficients: FloatArray) -> FloatArray:
+        return self.combine(np.r_[0.0, -coefficients[1:-1] / self.scales**2, 0.0])
+
+    def starts(self, variance: float) -> list[FloatArray]:
         """Some weight at every scale: from there, one step goes most of the way."""
         weights = np.exp(np.linspace(0.0, -2.0, len(self)))
         weights[0], weights[-1] = weights[:8].sum(), 0.05 * weights.sum()
-        return np.asarray(weights * (variance / weights.sum()))
+        return [weights * (variance / weights.sum())]
+
+    def walls(self) -> FloatArray:
+        return np.full(len(self), np.inf)
 
     def lower_bounds(self, variance: float) -> FloatArray:
         """The floor goes by the data's variance. Tied to the curve's, it would drag that down."""
@@ -66,21 +91,24 @@ class FlexibleBasis:
 
     def combine(self, coefficients: FloatArray) -> FloatArray:
         matrix = np.empty_like(self._sq_distances)
-        _combine(self._sq_distances, self._rates, self._terms, coefficients, matrix)
+        weights = np.zeros(len(self._terms))
+        weights[self._shown] = coefficients[:-1]
+        _combine(self._sq_distances, self._rates, self._terms, weights, matrix)
         matrix.flat[:: len(matrix) + 1] += coefficients[-1]
         return mirror_lower(matrix)
 
     def traces(self, matrix: FloatArray) -> FloatArray:
-        traces = np.zeros(len(self))
+        traces = np.zeros(len(self._terms))
         pairs = np.empty(len(matrix))
         _add_pair_sums(self._sq_distances, self._rates, self._terms, matrix, pairs, traces)
-        return np.asarray(traces + np.trace(matrix))
+        return np.asarray(np.append(traces[self._shown], 0.0) + np.trace(matrix))
 
     def apply(self, rows: FloatArray) -> FloatArray:
         images = np.empty((len(rows), len(self), rows.shape[1]))
         by_site = np.empty((rows.shape[1], len(self._terms), len(rows)))
         _multiply(self._sq_distances, self._rates, self._terms, rows.T.copy(), by_site)
         # The kernel's terms are each less one.
+        by_site = by_site if len(self._shown) == len(self._terms) else by_site[:, self._shown]
         np.add(by_site.transpose(2, 1, 0), rows.sum(axis=1)[:, None, None], out=images[:, :-1])
         images[:, -1] = rows
         return images

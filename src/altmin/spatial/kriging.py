@@ -15,11 +15,15 @@ from altmin.spatial.network import Network
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A curve and a nugget, about a level whose estimate has the variance `level_variance`."""
+    """A curve and a nugget, isotropic after the `mapping` of points.
+
+    If its mean is a design's, `drift_covariance` is the covariance of the estimated coefficients.
+    """
 
     shape: Curve
     nugget: float
-    level_variance: float = 0.0
+    drift_covariance: FloatArray
+    mapping: FloatArray | None = None
 
     @cached_property
     def variance(self) -> float:
@@ -27,7 +31,7 @@ class Field:
 
     def between(self, rows: Network, columns: Network) -> FloatArray:
         """The covariances of different measurements, which share no nugget even at one place."""
-        return self.shape(np.sqrt(rows.sq_chords(columns)))
+        return self.shape(np.sqrt(rows.sq_chords(columns, self.mapping)))
 
     def covariance(self, network: Network) -> FloatArray:
         require_memory(40 * len(network) ** 2, f"The covariance of {len(network):,} sites")
@@ -50,8 +54,12 @@ class Kriging:
         self._weights = self._given.weights(residuals)
 
     @cached_property
-    def _level_weights(self) -> FloatArray:
-        return self._given.weights(np.ones(self._observed.shape))
+    def _design_weights(self) -> FloatArray:
+        """QX, as columns of the design × times × sites."""
+        shape = self._observed.shape
+        return np.array(
+            [self._given.weights(np.broadcast_to(x, shape)) for x in self._network.design.T]
+        )
 
     def predict(self, targets: Network, with_variance: bool) -> list[FloatArray]:
         """The conditional means, times × targets, and if asked their errors' variances."""
@@ -61,37 +69,42 @@ class Kriging:
         if not with_variance:
             return [means]
         variances = np.maximum(field.variance - self._given.explained(covariances), field.nugget)
-        if field.level_variance:
-            unweighted = 1 - product(self._level_weights, covariances.T)
-            variances += field.level_variance * np.square(unweighted)
+        if field.drift_covariance.size:
+            # The part of the target's design that the weights do not reproduce.
+            missed = targets.design.T[:, None] - self._design_weights @ covariances.T
+            variances += (np.tensordot(field.drift_covariance, missed, 1) * missed).sum(axis=0)
         return [means, variances]
 
     def leave_one_out(self) -> tuple[FloatArray, FloatArray]:
         """Each value less its prediction from the other sites, and that error's variance.
 
-        With Q a time's precision, these are (Qz)ᵢ / Qᵢᵢ and 1 / Qᵢᵢ (Dubrule, 1983). An estimated
-        level is estimated again without the site.
+        With Q a time's precision, these are (Qz)ᵢ / Qᵢᵢ and 1 / Qᵢᵢ (Dubrule, 1983). The design's
+        coefficients are estimated again, from these times without the site.
         """
         diagonal = self._given.explained(np.eye(len(self._network)))
-        variances = 1 / np.where(self._observed, diagonal, np.nan)
+        variances = np.where(self._observed, 1 / np.where(self._observed, diagonal, 1.0), 0.0)
         errors = self._weights * variances
-        if self._field.level_variance:
-            level = self._level_weights
-            unweighted = level * variances
-            # The level's precision, from all the fitted data, less what this site gave it.
-            total = max(1 / self._field.level_variance, float(level.sum()))
-            remaining = np.maximum(total - np.nansum(level * unweighted, axis=0), 1e-12 * total)
-            shift = -np.nansum(level * errors, axis=0) / remaining
-            errors, variances = errors - unweighted * shift, variances + unweighted**2 / remaining
-        return errors, variances
+        if self._field.drift_covariance.size:
+            design, weights = self._network.design, self._design_weights
+            missed = weights * variances
+            remaining = weights.sum(axis=1) @ design - np.einsum("ati,bti->iab", weights, missed)
+            pull = self._weights.sum(axis=0) @ design - np.einsum("ati,ti->ia", weights, errors)
+            covariance = np.linalg.pinv(remaining, hermitian=True)
+            errors = errors - np.einsum("ati,iab,ib->ti", missed, covariance, pull)
+            variances = variances + np.einsum("ati,iab,bti->ti", missed, covariance, missed)
+        return np.where(self._observed, errors, np.nan), np.where(self._observed, variances, np.nan)
 
     def draw_errors(self, targets: Network, count: int, rng: np.random.Generator) -> FloatArray:
         """Draws of what `predict` misses, times × count × targets, by kriging simulated data."""
-        field, (n_times, n) = self._field, self._observed.shape
-        draws = field.draw(self._network.joined(targets), n_times * count, rng)
-        draws += (
-            np.sqrt(field.level_variance) * np.tile(rng.standard_normal(count), n_times)[:, None]
+        field, (n_times, n), sites = (
+            self._field,
+            self._observed.shape,
+            self._network.joined(targets),
         )
+        draws = field.draw(sites, n_times * count, rng)
+        if q := len(field.drift_covariance):
+            drifts = rng.standard_normal((count, q)) @ np.linalg.cholesky(field.drift_covariance).T
+            draws += np.tile(drifts @ sites.design.T, (n_times, 1))
         known = np.where(np.repeat(self._observed, count, axis=0), draws[:, :n], np.nan)
         (kriged,) = Kriging(field, self._network, known).predict(targets, with_variance=False)
         return np.asarray((draws[:, n:] - kriged).reshape(n_times, count, -1))

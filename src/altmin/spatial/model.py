@@ -1,7 +1,7 @@
 """A fitted spatial covariance model."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
@@ -14,30 +14,32 @@ from scipy.optimize import brentq
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
-from altmin.core.errors import InputError, listing
-from altmin.core.summary import figure, layout
+from altmin.core.errors import InputError
+from altmin.core.summary import figure
 from altmin.io.archive import write_archive
-from altmin.io.labels import find_labels, label_texts, storable_labels
-from altmin.spatial.curves import CURVES, Curve
-from altmin.spatial.flexible import NUGGET_FLOOR
-from altmin.spatial.imputation import fill
+from altmin.io.labels import find_labels, label_texts
+from altmin.spatial import describe, export, storage
+from altmin.spatial.anisotropy import Anisotropy
+from altmin.spatial.application import Application
+from altmin.spatial.bands import LEVELS, Bands
+from altmin.spatial.curves import Curve
 from altmin.spatial.kriging import Field
 from altmin.spatial.network import Network
 from altmin.spatial.observations import Observations
 from altmin.spatial.prediction import Predictor
-from altmin.spatial.screening import NO_VALUES, check_extremes
+from altmin.spatial.screening import NO_VALUES
+from altmin.spatial.site_maps import SiteMap
 from altmin.spatial.site_table import SiteTable
+from altmin.spatial.structure import TimeTerms, untransformed
 from altmin.spatial.validation import Validation
-
-_LEVELS = (0.5, 0.05)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A covariance curve, a nugget and the site means. `spatial.fit` makes one.
 
-    `loglik` is the log-likelihood of the observed values under `site_means` and `covariance()`.
-    `left_out` gives the reason for each site that was not used.
+    `loglik` is the log-likelihood of the observed values under the means and `covariance()`. All
+    three are on the scale of any `transform`. `left_out` gives the reason for each unused site.
     """
 
     kind: ClassVar[str] = "spatial"
@@ -46,15 +48,22 @@ class Model:
     shape: Curve
     nugget: float
     nugget_floor: float
+    anisotropy: Anisotropy
     mean: str
     mean_values: FloatArray
-    level_variance: float
+    drift_covariance: FloatArray
+    time_terms: TimeTerms
+    time_coefficients: FloatArray
+    scale_values: FloatArray
+    transform: str | None
+    seasonal_share: float
     loglik: float
     roles: str
     n_times: int
     n_values: int
     left_out: Mapping[str, str]
     convergence: Convergence
+    resample: Callable[[], Bands]
 
     @cached_property
     def network(self) -> Network:
@@ -64,26 +73,58 @@ class Model:
 
     @property
     def sites(self) -> pd.DataFrame | FloatArray:
-        """The coordinates of the fitted sites, in the order of `covariance()`."""
-        return self.network.label(self.network.coordinates.copy(), self.network.axes)
+        """The coordinates and covariates of the fitted sites, in the order of `covariance()`."""
+        return self.network.table()
 
     @property
     def site_means(self) -> "pd.Series[float] | FloatArray":
-        """The fitted mean at each site."""
-        means, network = self.mean_values.copy(), self.network
-        return pd.Series(means, index=network.names, name="mean") if network.labelled else means
+        """The fitted mean at each site, over the fitted times."""
+        return self.network.series(self.mean_values, "mean")
+
+    @property
+    def site_scales(self) -> "pd.Series[float] | FloatArray":
+        """What each site's standard deviation is multiplied by: 1 unless `variances` was "site"."""
+        return self.network.series(self.scale_values, "scale")
 
     @property
     def variance(self) -> float:
         """The variance of one measurement, the nugget included."""
         return float(self.curve(0.0)) + self.nugget
 
-    def curve(self, distances: ArrayLike) -> FloatArray:
-        """The covariance of two sites that far apart, in kilometres for lon/lat. No nugget."""
+    def curve(self, distances: ArrayLike, angle: float | None = None) -> FloatArray:
+        """The covariance of two sites that far apart, in kilometres for lon/lat. No nugget.
+
+        It is along the geometric-mean range, or at `angle` degrees anticlockwise from east.
+        """
+        return self.shape(self._chords(distances, angle))[()]
+
+    def _chords(self, distances: ArrayLike, angle: float | None = None) -> FloatArray:
         lengths = np.asarray(distances, dtype=float)
         if (lengths < 0).any():
             raise InputError(f"`distances` holds {np.nanmin(lengths):g}, but none can be negative.")
-        return self.shape(self.network.to_chords(lengths))[()]
+        return self.network.to_chords(lengths) * (
+            1.0 if angle is None else self.anisotropy.stretch(angle)
+        )
+
+    @cached_property
+    def bands(self) -> Bands:
+        return self.resample()
+
+    def curve_band(self, distances: ArrayLike) -> tuple[FloatArray, FloatArray]:
+        """The lower and upper 95% limits of `curve` at each distance, for times that correlate."""
+        chords, bands = self._chords(distances), self.bands
+        curve = self.shape(chords)
+        # Interpolating the widths keeps the curve inside its band between the stored points.
+        widths = np.array(bands.curve) - self.shape(np.array(bands.chords))
+        lower, upper = (curve + np.interp(chords, bands.chords, width) for width in widths)
+        return np.minimum(lower, curve), np.maximum(upper, curve)
+
+    def intervals(self) -> pd.DataFrame:
+        """95% limits of the variance, the nugget and the ranges. Infinity is beyond the network."""
+        ranges = (self.correlation_range(level) for level in LEVELS)
+        estimates = [self.variance, self.nugget, *(np.inf if r is None else r for r in ranges)]
+        limits = pd.DataFrame(self.bands.quantities, index=["lower", "upper"]).T
+        return limits.assign(estimate=estimates)[["estimate", "lower", "upper"]]
 
     def correlation_range(self, level: float) -> float | None:
         """The distance at which the correlation of two measurements falls to `level`.
@@ -92,12 +133,12 @@ class Model:
         the network.
         """
         covariance, diameter = level * self.variance, self.network.diameter
-        if self.curve(0.0) <= covariance:
-            return 0.0
         # A polynomial may cross more than once, and the first time counts.
         parts = np.linspace(0, 1, 65)
         if not (below := self.curve(parts * diameter) <= covariance).any():
             return None
+        if below[0]:
+            return 0.0
         end = parts[below.argmax()]
         return diameter * brentq(
             lambda part: float(self.curve(part * diameter)) - covariance, 0, end
@@ -106,7 +147,8 @@ class Model:
     def covariance(self, sites: object = None) -> pd.DataFrame | FloatArray:
         """The covariance matrix of measurements at the fitted sites, or at any other `sites`."""
         network = self.network if sites is None else self._targets(sites, on_their_own=True)
-        return network.label(self._predictor.field.covariance(network), network.names)
+        matrix, scales = self.predictor.field.covariance(network), self.predictor.scales(network)
+        return network.label(matrix * np.outer(scales, scales), network.names)
 
     def predict(
         self,
@@ -121,9 +163,8 @@ class Model:
         With `return_std`, also the standard deviations of new measurements there. Columns of the
         observations that were not in the fit are used too if `sites` gives their coordinates.
         """
-        targets = self._targets(new_sites)
-        data, predictor, values = self._inputs(observations, sites)
-        return data.tabulate(predictor.predict(values, targets, return_std), targets)
+        targets, applied = self._targets(new_sites), self.applied(observations, sites)
+        return applied.data.tabulate(applied.predict(targets, return_std), targets)
 
     def impute(
         self, observations: object, *, return_std: bool = False, sites: object = None, seed: int = 0
@@ -133,15 +174,12 @@ class Model:
         The covariance is a blend of the fitted one and the record's own, in the proportion that
         best predicts some cells that `seed` holds out. Observed cells have a deviation of zero.
         """
-        data, predictor, values = self._inputs(observations, sites, skip_unknown=False)
-        return data.tabulate(fill(data, predictor, values, seed)[: 1 + return_std], data.network)
+        applied = self.applied(observations, sites, skip_unknown=False)
+        return applied.data.tabulate(applied.impute(seed)[: 1 + return_std], applied.data.network)
 
     def validate(self, observations: object) -> Validation:
         """Predict each fitted site from the others, without its own mean, and score the errors."""
-        data = Observations.parse(observations, self.given_network, skip_unknown=True)
-        check_extremes(data)
-        errors, variances = self._predictor.leave_one_out(data.values_at(self.network))
-        return Validation.of(errors, variances, self.network.names)
+        return self.applied(observations, fitted_only=True).validate()
 
     def simulate(self, sites: object, n: int, *, observations: object = None, seed: int = 0) -> Any:
         """`n` draws of measurements at `sites`, as draws × sites, the mean included.
@@ -154,96 +192,67 @@ class Model:
         index: pd.Index[Any] = pd.RangeIndex(n, name="draw")
         rng = np.random.default_rng(seed)
         if observations is None:
-            draws = self._predictor.simulate(targets, n, rng)
+            draws = untransformed(self.predictor.simulate(targets, n, rng), self.transform)
         else:
-            data, predictor, values = self._inputs(observations, None)
-            draws = predictor.simulate_given(values, targets, n, rng)
-            index = pd.MultiIndex.from_product([data.time_labels.to_flat_index(), index])
+            applied = self.applied(observations)
+            draws = applied.simulate(targets, n, rng)
+            index = pd.MultiIndex.from_product([applied.data.time_labels.to_flat_index(), index])
         return pd.DataFrame(draws, index, targets.names, copy=False) if targets.labelled else draws
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        field = Field(self.shape, self.nugget, self.level_variance)
-        return Predictor(field, self.network, self.mean_values, self.mean == "site")
+    def predictor(self) -> Predictor:
+        network = self.network
+        field = Field(
+            self.shape, self.nugget, self.drift_covariance, self.anisotropy.mapping(network)
+        )
+        means = [SiteMap(network, values) for values in (self.mean_values, *self.time_coefficients)]
+        return Predictor(field, network, means, SiteMap(network, np.log(self.scale_values)))
 
     def _targets(self, sites: object, *, on_their_own: bool = False) -> Network:
-        network = SiteTable.parse(sites).network().require_like(self.network)
-        self._predictor.require_valid_at(network, on_their_own=on_their_own)
+        network = (
+            SiteTable.parse(sites, self.network.covariate_names)
+            .network()
+            .require_like(self.network)
+        )
+        self.predictor.require_valid_at(network, on_their_own=on_their_own)
         return network
 
-    def _inputs(
-        self, observations: object, sites: object, *, skip_unknown: bool = True
-    ) -> tuple[Observations, Predictor, FloatArray]:
-        """The observations, a predictor for all their usable sites, and those sites' values."""
+    def applied(
+        self,
+        observations: object,
+        sites: object = None,
+        *,
+        skip_unknown: bool = True,
+        fitted_only: bool = False,
+    ) -> Application:
+        data = self.observations(observations, sites, skip_unknown=skip_unknown)
+        faulty = (
+            None
+            if fitted_only
+            else [name for name, why in self.left_out.items() if why != NO_VALUES]
+        )
+        return Application.of(self.predictor, data, self.time_terms, self.transform, faulty)
+
+    def observations(
+        self, observations: object, sites: object = None, *, skip_unknown: bool = True
+    ) -> Observations:
         known = self.given_network
         if sites is not None:
-            more = SiteTable.parse(sites).network().require_like(known)
+            more = SiteTable.parse(sites, known.covariate_names).network().require_like(known)
             if not (more.labelled and known.labelled):
                 raise InputError("`sites` needs ids, and so did the fit, to match them to columns.")
             known = known.joined(
                 more.take(np.flatnonzero(find_labels(more.names, known.names) < 0))
             )
-        data = Observations.parse(observations, known, skip_unknown=skip_unknown)
-        check_extremes(data)
-        values, ids = data.values_at(self.network), label_texts(data.site_ids)
-        sound = np.array([self.left_out.get(name, NO_VALUES) == NO_VALUES for name in ids])
-        extra = (
-            sound & (find_labels(ids, self.network.names) < 0) & ~np.isnan(data.values).all(axis=0)
-        )
-        if not extra.any():
-            return data, self._predictor, values
-        others = data.take(np.flatnonzero(extra))
-        predictor = self._predictor.extended(values, others.network, others.values)
-        return data, predictor, np.hstack([values, others.values])
+        return Observations.parse(observations, known, skip_unknown=skip_unknown)
+
+    def to_gstools(self) -> Any:
+        """The curve, nugget and anisotropy as a GSTools covariance model. Needs GSTools 1.7."""
+        return export.to_gstools(self.shape, self.nugget, self.anisotropy, self.network)
 
     def summary(self) -> str:
         """The fit in a few lines of text."""
-        n_sites = len(self.network)
-        gaps = 1 - self.n_values / (n_sites * self.n_times)
-        unit = " km" if self.network.geographic else ""
-        means = {
-            "site": f"one per site, {figure(self.mean_values.min())} "
-            f"to {figure(self.mean_values.max())}",
-            "constant": f"constant, {figure(self.mean_values[0])}",
-            "zero": "zero",
-        }
-        rows = {
-            "data": f"{n_sites:,} sites × {self.n_times:,} time{'s' * (self.n_times != 1)}, "
-            f"{gaps:.1%} gaps, {figure(self.network.diameter)}{unit} across",
-            "columns": f"{self.roles}, at " * bool(self.roles) + ", ".join(self.network.axes),
-            "mean": means[self.mean],
-            "variance": figure(self.variance),
-            "nugget": self._describe_nugget(unit),
-            **{f"correlation {level}": self._describe_range(level, unit) for level in _LEVELS},
-            "log-likelihood": f"{self.loglik:,.2f}",
-            "convergence": self.convergence.summary(),
-        }
-        if self.left_out:
-            rows["left out"] = listing(self.left_out)
-        if not self.shape.valid_anywhere:
-            rows["valid"] = "only at these sites; the flexible curve is valid at new ones too"
-        return layout(f"Spatial covariance model: {self.shape.name} curve, isotropic", rows)
-
-    def _describe_nugget(self, unit: str) -> str:
-        share = f"{self.nugget / self.variance:.1%} of the variance"
-        if self.nugget <= 1.001 * self.nugget_floor:
-            share = f"at its floor, {NUGGET_FLOOR:g} of the data's variance"
-        text = f"{figure(self.nugget)} ({share})"
-        # Variation over distances that no pair of sites spans looks just like noise.
-        closest = self.network.extremes[0]
-        most = self.variance - float(self.curve(closest))
-        if most > 1.5 * self.nugget + 0.005 * self.variance:
-            text += f"\ncould be up to {figure(most)}: no sites are within {figure(closest)}{unit}"
-        return text
-
-    def _describe_range(self, level: float, unit: str) -> str:
-        distance = self.correlation_range(level)
-        if distance is None:
-            least = float(self.curve(self.network.diameter)) / self.variance
-            return f"not reached within the network (still {least:.2f} across it)"
-        if distance == 0:
-            return "below it at every distance, because of the nugget"
-        return f"at {figure(distance)}{unit}"
+        return describe.summary(self)
 
     def __repr__(self) -> str:
         return (
@@ -255,17 +264,24 @@ class Model:
         """The summary as plain values, with the curve at 51 distances across the network."""
         names = label_texts(self.network.names)
         distances = np.linspace(0, self.network.diameter, 51)
+        plain = (
+            "variance",
+            "nugget",
+            "loglik",
+            "mean",
+            "transform",
+            "seasonal_share",
+            "n_times",
+            "n_values",
+        )
         return {
-            "variance": self.variance,
-            "nugget": self.nugget,
-            "correlation_range": {str(level): self.correlation_range(level) for level in _LEVELS},
+            **{name: getattr(self, name) for name in plain},
+            "correlation_range": {str(level): self.correlation_range(level) for level in LEVELS},
             "distance_unit": "km" if self.network.geographic else None,
-            "loglik": self.loglik,
-            "mean": self.mean,
-            "n_times": self.n_times,
-            "n_values": self.n_values,
+            "anisotropy": asdict(self.anisotropy),
             "sites": names,
             "site_means": dict(zip(names, self.mean_values.tolist(), strict=True)),
+            "site_scales": dict(zip(names, self.scale_values.tolist(), strict=True)),
             "left_out": dict(self.left_out),
             "curve": {"distance": distances.tolist(), "covariance": self.curve(distances).tolist()},
             "convergence": self.convergence.to_dict(),
@@ -273,46 +289,9 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one NPZ file, which `altmin.load` opens."""
-        network = self.given_network
-        header = {
-            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
-            "geographic": network.geographic,
-            "names": storable_labels(network.names),
-            "labelled": network.labelled,
-            "curve": self.shape.name,
-            "convergence": self.convergence.to_dict(),
-        }
-        arrays = {
-            "coordinates": network.coordinates,
-            "site_means": self.mean_values,
-            **{f"curve_{name}": value for name, value in asdict(self.shape).items()},
-        }
-        write_archive(path, self.kind, header, arrays)
+        write_archive(path, self.kind, *storage.pack(self))
 
     @classmethod
     def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, FloatArray]) -> Self:
         """The inverse of `save`, given what `altmin.load` read."""
-        names = pd.Index(header["names"], name="site")
-        curve: Any = CURVES[header["curve"]]
-        return cls(
-            given_network=Network(
-                arrays["coordinates"], header["geographic"], names, header["labelled"]
-            ),
-            shape=curve(*(arrays[f"curve_{field.name}"][()] for field in fields(curve))),
-            mean_values=arrays["site_means"],
-            convergence=Convergence.from_dict(header["convergence"]),
-            **{name: header[name] for name in _PLAIN_FIELDS},
-        )
-
-
-_PLAIN_FIELDS = (
-    "nugget",
-    "nugget_floor",
-    "level_variance",
-    "mean",
-    "loglik",
-    "roles",
-    "n_times",
-    "n_values",
-    "left_out",
-)
+        return cls(**storage.unpack(header, arrays))

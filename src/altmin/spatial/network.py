@@ -1,6 +1,6 @@
 """Sites, and the distances between them on a plane or on the globe."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,10 +25,16 @@ class Network:
     geographic: bool
     names: "pd.Index[Any]"
     labelled: bool = True
+    covariate_names: tuple[str, ...] = ()
+    covariate_values: FloatArray = field(default_factory=lambda: np.empty((0, 0)))
+    #: An origin and a unit for each covariate, which keep the design well conditioned.
+    covariate_units: FloatArray = field(default_factory=lambda: np.empty((2, 0)))
 
     def check(self) -> None:
         """Refuse coordinates that are missing or impossible."""
         faults = {"a coordinate is missing": np.isnan(self.coordinates).any(axis=1)}
+        if self.covariate_names:
+            faults["a covariate is missing"] = np.isnan(self.covariate_values).any(axis=1)
         if self.geographic:
             longitude, latitude = np.abs(self.coordinates.T)
             hint = "Are longitude and latitude swapped, or not in degrees (then name them x and y)?"
@@ -45,7 +51,37 @@ class Network:
         return len(self.coordinates)
 
     def take(self, positions: IntArray) -> Self:
-        return replace(self, coordinates=self.coordinates[positions], names=self.names[positions])
+        covariates = (
+            self.covariate_values[positions] if self.covariate_names else self.covariate_values
+        )
+        coordinates, names = self.coordinates[positions], self.names[positions]
+        return replace(self, coordinates=coordinates, names=names, covariate_values=covariates)
+
+    @property
+    def design(self) -> FloatArray:
+        """A column of ones, then the covariates."""
+        ones = np.ones((len(self), 1))
+        if not self.covariate_names:
+            return ones
+        origin, unit = self.covariate_units
+        return np.hstack([ones, (self.covariate_values - origin) / unit])
+
+    def table(self) -> pd.DataFrame | FloatArray:
+        """The sites in a form that `SiteTable.parse` takes back."""
+        extra = [k for k, name in enumerate(self.covariate_names) if name not in self.axes]
+        columns = (
+            np.hstack([self.coordinates, self.covariate_values[:, extra]])
+            if extra
+            else self.coordinates.copy()
+        )
+        return self.label(columns, [*self.axes, *(self.covariate_names[k] for k in extra)])
+
+    def series(self, values: FloatArray, name: str) -> "pd.Series[float] | FloatArray":
+        return (
+            pd.Series(values, index=self.names, name=name, copy=True)
+            if self.labelled
+            else values.copy()
+        )
 
     def label(self, rows: FloatArray, columns: Any) -> pd.DataFrame | FloatArray:
         """A row per site: a table if the sites came with labels, else the array itself."""
@@ -69,14 +105,20 @@ class Network:
         )
         return np.asarray(EARTH_RADIUS_KM * unit)
 
-    def sq_chords(self, other: Self | None = None) -> FloatArray:
-        """Squared straight-line distances from these sites to the `other` ones, or themselves."""
-        points = self.points if other is None else other.points
-        return np.asarray(cdist(self.points, points, "sqeuclidean"), dtype=float)
+    def sq_chords(self, other: Self | None = None, mapping: FloatArray | None = None) -> FloatArray:
+        """Squared straight-line distances to the `other` sites, or to these, after a `mapping`."""
+        ends = [self.points, self.points if other is None else other.points]
+        if mapping is not None:
+            ends = [(points - ends[1][0]) @ mapping for points in ends]
+        return np.asarray(cdist(ends[0], ends[1], "sqeuclidean"), dtype=float)
 
     def joined(self, other: Self) -> Self:
         coordinates = np.vstack([self.coordinates, other.coordinates])
-        return replace(self, coordinates=coordinates, names=self.names.append(other.names))
+        covariates, names = (
+            np.vstack([self.covariate_values, other.covariate_values]),
+            self.names.append(other.names),
+        )
+        return replace(self, coordinates=coordinates, names=names, covariate_values=covariates)
 
     def require_like(self, fitted: Self) -> Self:
         """These sites, checked, and with the same kind of coordinates as the `fitted` ones."""
@@ -86,7 +128,7 @@ class Network:
                 f"sites have {listing(self.axes)}. Give a table with the same columns."
             )
         self.check()
-        return self
+        return replace(self, covariate_units=fitted.covariate_units)
 
     @cached_property
     def extremes(self) -> tuple[float, float]:

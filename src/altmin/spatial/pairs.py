@@ -7,8 +7,8 @@ import pandas as pd
 
 from altmin.core.arrays import FloatArray
 from altmin.core.resources import require_memory
+from altmin.spatial.anisotropy import local_axes
 from altmin.spatial.model import Model
-from altmin.spatial.observations import Observations
 from altmin.spatial.site_table import SiteTable
 
 
@@ -27,12 +27,13 @@ def distances(sites: object, among: Sequence[object] | None = None) -> pd.DataFr
 def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
     """A row per pair of fitted sites that share a time.
 
-    Its columns are `distance`, the `count` of shared times, and over those times, about the
-    model's site means, the `covariance` and the `semivariance` (half the mean squared difference).
+    Its columns are `distance`, `angle` from east, the `reduced_distance` at which the model's curve
+    applies, the `count` of shared times, and over those the `covariance` and `semivariance` (half
+    the mean squared difference) of the departures from the model's means, in its scales.
     """
-    data = Observations.parse(observations, model.given_network).values_at(model.network)
-    observed = ~np.isnan(data)
-    residuals = np.where(observed, data - model.mean_values, 0.0)
+    record = model.applied(observations, fitted_only=True).record
+    network, observed = model.network, ~np.isnan(record.departures)
+    residuals = np.where(observed, record.departures, 0.0)
     cells = observed.astype(float)
     counts = cells.T @ cells
     pairs = np.triu(counts > 0, 1)
@@ -40,9 +41,18 @@ def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
     inflation = model.n_times / (model.n_times - 1) if model.mean == "site" else 1.0
     products, squares = residuals.T @ residuals, np.square(residuals).T @ cells
     differences = (squares + squares.T) / 2 - products
+    plane, mapping = (
+        np.pad(network.points @ local_axes(network), ((0, 0), (0, 1))),
+        model.predictor.field.mapping,
+    )
+    east, north = (np.subtract.outer(axis, axis)[pairs] for axis in plane.T[:2])
     return pd.DataFrame(
         {
-            "distance": model.network.to_distances(np.sqrt(model.network.sq_chords()[pairs])),
+            "distance": network.to_distances(np.sqrt(network.sq_chords()[pairs])),
+            "angle": np.degrees(np.arctan2(north, east)) % 180,
+            "reduced_distance": network.to_distances(
+                np.sqrt(network.sq_chords(None, mapping)[pairs])
+            ),
             "count": counts[pairs].astype(int),
             "covariance": inflation * products[pairs] / counts[pairs],
             "semivariance": inflation * differences[pairs] / counts[pairs],

@@ -1,42 +1,58 @@
-"""Prediction at new sites: the kriged departure from the site means, plus the kriged mean."""
+"""Prediction at new sites: the kriged mean, plus the kriged departure from the means."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.convergence import Controls
 from altmin.core.errors import InputError
 from altmin.core.resources import blas_threads_for, require_memory
 from altmin.io.labels import label_texts
-from altmin.spatial.estimation import estimate
 from altmin.spatial.kriging import Field, Kriging
 from altmin.spatial.network import Network
+from altmin.spatial.site_maps import SiteMap
 
 # Targets go in chunks of about this many covariances, which stay in the cache.
 _CHUNK_ENTRIES = 2**16
 
 
+class Record(NamedTuple):
+    """Times × sites: `departures` from the means, in units of each site's scale.
+
+    `terms` has a row per time: 1, then that time's harmonics and trend.
+    """
+
+    network: Network
+    departures: FloatArray
+    terms: FloatArray
+
+
+class Local(NamedTuple):
+    """At some sites: the mean by time, the scale, and the variances of the mean and log scale."""
+
+    mean: FloatArray
+    mean_variance: FloatArray
+    scale: FloatArray
+    scale_variance: FloatArray
+
+    def variance(self, departures: FloatArray, variances: FloatArray) -> FloatArray:
+        """That of mean + scale · departure, given the departure's estimate and variance."""
+        if self.scale_variance.any():
+            variances = variances + self.scale_variance * (variances + np.square(departures))
+        return np.asarray(self.mean_variance + np.square(self.scale) * variances)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A `field` about the `means` of a `network`. Any `own_means` form a field too."""
+    """A value is Σ term · map + scale · `field`. `means` has a map for each term in time."""
 
     field: Field
     network: Network
-    means: FloatArray
-    own_means: bool
-
-    @cached_property
-    def _mean_field(self) -> tuple[float, Kriging] | None:
-        """The level of the site means, and a flexible curve fitted to them. None if all agree."""
-        if not self.own_means or np.ptp(self.means) <= 1e-9 * np.sqrt(self.field.variance):
-            return None
-        found = estimate(self.means[None], self.network, "constant", Controls(1e-6, 200))
-        field, level = Field(found.shape, found.nugget, found.level_variance), found.mean_values[0]
-        return float(level), Kriging(field, self.network, self.means[None] - level)
+    means: Sequence[SiteMap]
+    log_scales: SiteMap
 
     def require_valid_at(self, targets: Network, *, on_their_own: bool = False) -> None:
         """Refuse `targets` at which the curve may not be a covariance."""
@@ -51,9 +67,15 @@ class Predictor:
                 'not for new measurements. Fit with curve="flexible", which is valid anywhere.'
             )
 
-    def _fitted_positions(self, targets: Network) -> IntArray:
+    def _positions(self, targets: Network) -> IntArray:
         """Where each target is among the fitted sites, or −1: by place, and by any id."""
-        by_id = targets.labelled and self.network.labelled
+        if targets is self.network:
+            return np.arange(len(targets))
+        by_id = (
+            targets.labelled
+            and self.network.labelled
+            and targets.names.dtype.kind == self.network.names.dtype.kind
+        )
 
         def keys(network: Network) -> list[tuple[object, ...]]:
             ids = label_texts(network.names) if by_id else [""] * len(network)
@@ -66,80 +88,90 @@ class Predictor:
             positions[near] = [fitted.get(key, -1) for key in keys(targets.take(near))]
         return positions
 
-    def site_means(self, targets: Network, with_variance: bool = True) -> list[FloatArray]:
-        """The mean at each target, and its variance. A fitted site keeps its own mean."""
-        positions = (
-            self._fitted_positions(targets) if self.own_means else np.zeros(len(targets), int)
-        )
-        results = [self.means[positions], np.zeros(len(targets))][: 1 + with_variance]
-        if (new := positions < 0).any() and self._mean_field is not None:
-            level, kriging = self._mean_field
-            kriged = kriging.predict(targets.take(np.flatnonzero(new)), with_variance)
-            for result, row, offset in zip(results, kriged, (level, 0.0), strict=False):
-                result[new] = offset + row[0]
-        return results
+    def scales(self, targets: Network) -> FloatArray:
+        return np.asarray(np.exp(self.log_scales.at(targets, self._positions(targets), False)[0]))
 
-    def predict(self, values: FloatArray, targets: Network, with_std: bool) -> list[FloatArray]:
+    def local(self, targets: Network, terms: FloatArray, with_variance: bool = False) -> Local:
+        positions = self._positions(targets)
+        maps = np.array([each.at(targets, positions, with_variance) for each in self.means])
+        log_scale, scale_variance = self.log_scales.at(targets, positions, with_variance)
+        return Local(
+            terms @ maps[:, 0], np.square(terms) @ maps[:, 1], np.exp(log_scale), scale_variance
+        )
+
+    def extended(self, record: Record, others: Network, values: FloatArray) -> tuple[Record, Local]:
+        """With the `values` of `others` too, whose kriged means give way to their own records."""
+        self.require_valid_at(others)
+        local = self.local(others, record.terms, with_variance=True)
+        predicted, std = self.predict(record, others, with_std=True)
+        prior = local.mean_variance.mean(axis=0)
+        precisions = np.where(np.isnan(values), 0.0, 1 / (std**2 - local.mean_variance))
+        surprise = np.nansum(precisions * (values - predicted), axis=0)
+        local = local._replace(
+            mean=local.mean + prior * surprise / (1 + prior * precisions.sum(axis=0))
+        )
+        departures = np.hstack([record.departures, (values - local.mean) / local.scale])
+        return Record(record.network.joined(others), departures, record.terms), local
+
+    def predict(self, record: Record, targets: Network, with_std: bool) -> list[FloatArray]:
         """Times × targets, and if asked the standard deviations too."""
-        shape = len(values), len(targets)
+        shape = len(record.terms), len(targets)
         require_memory(
-            8.0 * (1 + with_std) * shape[0] * shape[1],
+            8.0 * (2 + with_std) * shape[0] * shape[1],
             f"Predicting {shape[0]:,} times at {shape[1]:,} sites",
         )
         results = [np.empty(shape) for _ in range(1 + with_std)]
-        step = max(_CHUNK_ENTRIES // len(self.network), 512)
-        with blas_threads_for(len(self.network)):
-            kriging = Kriging(self.field, self.network, values - self.means)
+        step = max(_CHUNK_ENTRIES // len(record.network), 512)
+        with blas_threads_for(len(record.network)):
+            kriging = Kriging(self.field, record.network, record.departures)
             for first in range(0, len(targets), step):
                 chunk = targets.take(np.arange(first, min(first + step, len(targets))))
-                parts = zip(
-                    kriging.predict(chunk, with_std), self.site_means(chunk, with_std), strict=True
+                kriged, local = (
+                    kriging.predict(chunk, with_std),
+                    self.local(chunk, record.terms, with_std),
                 )
-                for result, (departure, mean) in zip(results, parts, strict=True):
-                    np.add(departure, mean, out=result[:, first : first + step])
-        if with_std:
-            np.sqrt(results[1], out=results[1])
+                results[0][:, first : first + step] = local.mean + local.scale * kriged[0]
+                if with_std:
+                    results[1][:, first : first + step] = np.sqrt(local.variance(*kriged))
         return results
 
-    def extended(self, values: FloatArray, others: Network, their_values: FloatArray) -> Self:
-        """With `others` as sites too. Their kriged means give way to their own records."""
-        self.require_valid_at(others)
-        means, uncertainty = self.site_means(others)
-        predicted, std = self.predict(values, others, with_std=True)
-        precisions = np.where(np.isnan(their_values), 0.0, 1 / (std**2 - uncertainty))
-        surprise = np.nansum(precisions * (their_values - predicted), axis=0)
-        means = means + uncertainty * surprise / (1 + uncertainty * precisions.sum(axis=0))
-        return replace(
-            self, network=self.network.joined(others), means=np.append(self.means, means)
-        )
-
-    def leave_one_out(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Each value less its prediction as a new site, and that error's variance."""
-        if np.isnan(values).all():
+    def leave_one_out(self, record: Record) -> tuple[FloatArray, FloatArray]:
+        """Each value's prediction as at a new site, and its standard deviation."""
+        if np.isnan(record.departures).all():
             raise InputError("The observations hold no value at a fitted site.")
+        own = self.local(self.network, record.terms)
         with blas_threads_for(len(self.network)):
-            errors, variances = Kriging(
-                self.field, self.network, values - self.means
-            ).leave_one_out()
-            if self._mean_field is not None:
-                mean_errors, mean_variances = self._mean_field[1].leave_one_out()
-                errors, variances = errors + mean_errors, variances + mean_variances
-        return errors, variances
+            errors, variances = Kriging(self.field, self.network, record.departures).leave_one_out()
+            maps = np.array([each.leave_one_out() for each in self.means])
+            scale_error, scale_variance = self.log_scales.leave_one_out()
+        mean, mean_variance = (
+            own.mean - record.terms @ maps[:, 0],
+            np.square(record.terms) @ maps[:, 1],
+        )
+        local, kriged = (
+            Local(mean, mean_variance, own.scale / np.exp(scale_error), scale_variance),
+            record.departures - errors,
+        )
+        return local.mean + local.scale * kriged, np.sqrt(local.variance(kriged, variances))
 
     def simulate(self, targets: Network, count: int, rng: np.random.Generator) -> FloatArray:
-        return (
-            self.field.draw(targets, count, rng) + self.site_means(targets, with_variance=False)[0]
-        )
+        """Draws about the long-run means."""
+        local = self.local(targets, np.eye(1, len(self.means)))
+        return local.mean + local.scale * self.field.draw(targets, count, rng)
 
     def simulate_given(
-        self, values: FloatArray, targets: Network, count: int, rng: np.random.Generator
+        self, record: Record, targets: Network, count: int, rng: np.random.Generator
     ) -> FloatArray:
-        """`count` draws for each time. An error in a site's mean is the same at every time."""
-        draws = Kriging(self.field, self.network, values - self.means).draw_errors(
+        """`count` draws for each time. An error in a site's map is the same at every time."""
+        kriging, positions = (
+            Kriging(self.field, record.network, record.departures),
+            self._positions(targets),
+        )
+        local = self.local(targets, record.terms)
+        departures = kriging.predict(targets, False)[0][:, None] + kriging.draw_errors(
             targets, count, rng
         )
-        draws += self.predict(values, targets, with_std=False)[0][:, None]
-        if self._mean_field is not None:
-            new = self._fitted_positions(targets) < 0
-            draws += new * self._mean_field[1].draw_errors(targets, count, rng)
-        return draws.reshape(-1, len(targets))
+        errors = np.array([each.draw_errors(targets, positions, count, rng) for each in self.means])
+        scales = local.scale * np.exp(self.log_scales.draw_errors(targets, positions, count, rng))
+        draws = local.mean[:, None] + np.tensordot(record.terms, errors, 1) + scales * departures
+        return np.asarray(draws.reshape(-1, len(targets)))

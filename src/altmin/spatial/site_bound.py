@@ -40,9 +40,12 @@ class SiteBound(StoredBasis):
             ) from error
         super().__init__(self._span.operator.matrices)
 
-    def start(self, variance: float) -> FloatArray:
+    def walls(self) -> FloatArray:
+        return np.full(len(self.matrices), np.inf)
+
+    def starts(self, variance: float) -> list[FloatArray]:
         """All nugget."""
-        return self._span.nearest(variance * np.eye(self.matrices.shape[1]))
+        return [self._span.nearest(variance * np.eye(self.matrices.shape[1]))]
 
     def lower_bounds(self, variance: float) -> FloatArray:
         floor = NUGGET_FLOOR * variance / self._span.transform[-1, -1]

@@ -40,8 +40,10 @@ class SiteTable:
     choices: Sequence[_Ids]
 
     @classmethod
-    def parse(cls, sites: object) -> Self:
+    def parse(cls, sites: object, covariates: tuple[str, ...] = ()) -> Self:
         """Read a table of sites, or an array of planar coordinates."""
+        if isinstance(sites, cls):
+            return sites
         if isinstance(sites, Network):
             return cls(sites, [_Ids(_DECLARED, sites.names)] if sites.labelled else [])
         frame = as_frame(sites)
@@ -55,16 +57,39 @@ class SiteTable:
                     "and one to three coordinates."
                 )
             geographic, choices = False, []
+            if covariates:
+                frame = pd.DataFrame(coordinates, columns=list("xyz"[: coordinates.shape[1]]))
         else:
             require_distinct(frame.columns, "column")
             frame = frame.reset_index() if frame.index.nlevels > 1 else frame
-            axes = _axis_columns(frame)
+            axes = _axis_columns(
+                frame.drop(
+                    columns=[
+                        name
+                        for name in columns_named(frame, covariates)
+                        if name not in _coordinate_names(frame)
+                    ]
+                )
+            )
+            frame = frame.rename(columns={column: axis for axis, column in axes.items()})
+            axes = {axis: axis for axis in axes}
             geographic, choices = "lon" in axes, _id_choices(frame, list(axes.values()))
             coordinates = numeric_columns(
                 frame[list(axes.values())], "the sites", choices[0].labels
             )
         positions = pd.RangeIndex(len(coordinates), name="site")
-        return cls(Network(coordinates, geographic, positions, labelled=False), choices)
+        network = Network(coordinates, geographic, positions, labelled=False)
+        if covariates and frame is not None:
+            if absent := [name for name in covariates if not columns_named(frame, (name,))]:
+                raise InputError(f"The sites have no column {listing(absent)} for the covariate.")
+            columns = frame[[columns_named(frame, (name,))[0] for name in covariates]]
+            values = numeric_columns(columns, "the sites")
+            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+            units = np.array([(low + high) / 2, np.where(high > low, high - low, 1.0)])
+            network = replace(
+                network, covariate_names=covariates, covariate_values=values, covariate_units=units
+            )
+        return cls(network, choices)
 
     def share_known(self, labels: Sequence[object]) -> float:
         """The greatest fraction of `labels` that one choice of ids holds."""
@@ -122,6 +147,10 @@ def _id_choices(frame: pd.DataFrame, axes: list[Any]) -> list[_Ids]:
             counts_rows = plain_name(str(name)) in ROW_NUMBER_NAMES and labels.dtype.kind == "i"
             choices.append(_Ids(_ROW_NUMBERS if counts_rows else _POSSIBLE, labels))
     return [*sorted(choices, key=lambda choice: choice.rank), _Ids(_ROW_NUMBERS + 1, frame.index)]
+
+
+def _coordinate_names(frame: pd.DataFrame) -> list[Any]:
+    return columns_named(frame, [name for names in AXIS_NAMES.values() for name in names])
 
 
 def _axis_columns(frame: pd.DataFrame) -> dict[str, Any]:

@@ -27,9 +27,9 @@ class Validation:
     by_site: pd.DataFrame
 
     @classmethod
-    def of(cls, errors: FloatArray, variances: FloatArray, names: "pd.Index[Any]") -> Self:
+    def of(cls, errors: FloatArray, standardised: FloatArray, names: "pd.Index[Any]") -> Self:
         table = pd.DataFrame(errors, columns=names)
-        scores = table.div(np.sqrt(variances))
+        scores = pd.DataFrame(standardised, columns=names)
         inside = (scores.abs() <= _NORMAL_975).where(table.notna()).astype(float)
         by_site = {
             "count": table.count(),

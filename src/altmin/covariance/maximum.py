@@ -1,4 +1,4 @@
-"""Maximum likelihood for a linear covariance model, Ω(p) = Σ pₖFₖ, from data with gaps."""
+"""Maximum likelihood for a covariance matrix with a few parameters, from data with gaps."""
 
 from dataclasses import dataclass
 
@@ -9,21 +9,23 @@ from altmin.core.convergence import Controls, Convergence
 from altmin.covariance.information import estimate_information
 from altmin.covariance.likelihood import Evaluation, Likelihood
 from altmin.covariance.newton import WORST_INFLATION, Iterate, Newton
-from altmin.covariance.operator import BasisOperator
+from altmin.covariance.operator import Parametrisation
 
 
 @dataclass(frozen=True, eq=False)
-class LinearModel:
-    """A `likelihood` over a `basis` whose coefficients have `lower` bounds.
+class LikelihoodModel:
+    """A `likelihood` over a `family` of matrices whose parameters have `lower` bounds.
 
     If the likelihood may be unbounded, `watched` holds the variances by which to see Ω collapse.
+    A parameter that could run away has a finite entry in `walls`, near which a steep penalty rises.
     """
 
     likelihood: Likelihood
-    basis: BasisOperator
+    family: Parametrisation
     lower: FloatArray
     watched: FloatArray | None = None
     damping: float = 1e-13
+    walls: FloatArray | float = np.inf
 
     def __call__(self, coefficients: FloatArray) -> "LikelihoodPoint":
         return LikelihoodPoint(self, coefficients)
@@ -39,29 +41,36 @@ class LinearModel:
 class LikelihoodPoint:
     """The negative log-likelihood at one vector of coefficients, with the best mean for them."""
 
-    def __init__(self, model: LinearModel, coefficients: FloatArray) -> None:
+    def __init__(self, model: LikelihoodModel, coefficients: FloatArray) -> None:
         self._model = model
-        self._evaluation = Evaluation(model.likelihood, model.basis.combine(coefficients))
+        matrix, self._basis = model.family.at(coefficients)
+        self._evaluation = Evaluation(model.likelihood, matrix)
         evaluation, watched = self._evaluation, model.watched
         inflation = evaluation.cholesky.inflation
         if not inflation < WORST_INFLATION:
             raise np.linalg.LinAlgError("The matrix is too near to singular.")
-        self.objective, self.loglik = evaluation.objective, evaluation.loglik
+        # With u = parameter / wall, the penalty is u² + dof · u⁸. The first part only breaks ties.
+        u, dof = coefficients / model.walls, model.likelihood.degrees_of_freedom
+        self._wall_slope = (2 * u + 8 * dof * u**7) / model.walls
+        self._wall_curvature = (2 + 56 * dof * u**6) / np.square(model.walls)
+        self.objective = evaluation.objective + float((u**2 + dof * u**8).sum())
+        self.loglik = evaluation.loglik
         self.mean_coefficients = evaluation.mean_coefficients
-        self.mean_variances = evaluation.mean_variances
+        self.mean_covariance = evaluation.mean_covariance
         self.precisions = evaluation.cholesky.precisions
         self.collapse = 0.0 if watched is None else float((watched * self.precisions).max())
         n_cells = model.likelihood.replicates.n_cells
         self.rounding = EPSILON * (4 * inflation * n_cells + 32 * abs(self.objective))
 
     def gradient(self) -> FloatArray:
-        return self._model.basis.traces(self._evaluation.gradient_matrix()) / 2
-
-    def curvature(self, effort: int, near: bool) -> FloatArray:
-        model = self._model
-        return estimate_information(
-            model.likelihood, model.basis, self._evaluation.cholesky, effort
+        return np.asarray(
+            self._basis.traces(self._evaluation.gradient_matrix()) / 2 + self._wall_slope
         )
 
+    def curvature(self, effort: int, near: bool) -> FloatArray:
+        likelihood, cholesky = self._model.likelihood, self._evaluation.cholesky
+        information = estimate_information(likelihood, self._basis, cholesky, effort)
+        return np.asarray(information + np.diag(self._wall_curvature))
+
     def release(self) -> None:
-        del self._evaluation
+        del self._evaluation, self._basis
