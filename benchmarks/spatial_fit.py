@@ -64,7 +64,8 @@ def beside_gpboost(name, observations, sites):
     for (job, result, target), time in zip(jobs, times, strict=False):
         yield Row(
             job, time, min(times[2:]), "GPBoost", at_least=target,
-            accuracy=f"log-likelihood {result.loglik:.2f}, {loglik:.2f}", accurate=result.loglik > loglik,
+            accuracy=f"log-likelihood {result.loglik:.2f}, {loglik:.2f}",
+            accurate=result.loglik > loglik,
         )  # fmt: skip
 
 

@@ -211,3 +211,14 @@ def test_options_that_do_not_suit_the_data_are_refused(options, message):
 def test_harmonics_need_dates():
     with pytest.raises(InputError, match="one date per row"):
         spatial.fit(*textbook.network()[:2], harmonics=1)
+
+
+@pytest.mark.parametrize("curve", SHAPES)
+@pytest.mark.parametrize("seed", range(4))
+def test_named_curves_cope_with_pure_noise_and_twin_sites(curve, seed):
+    rng = np.random.default_rng(seed)
+    points, values = rng.random((8, 2))[[0, *range(8)]], rng.normal(size=(60, 9))
+    model = spatial.fit(values, points, curve=curve)
+    assert relative_error(model.covariance(), np.eye(9)) < 0.4
+    assert model.curve_band(0.5)[1] < 1
+    assert np.isfinite(model.predict(values, points + 0.1, return_std=True)).all()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from ellalgo import CutStatus, Ell
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
@@ -49,6 +48,8 @@ class Ellipsoid:
     radius: float
 
     def __post_init__(self) -> None:
+        from ellalgo import Ell
+
         m = len(self.origin)
         scales = np.sqrt(self.metric.diagonal())
         eigenvalues, vectors = np.linalg.eigh(self.metric / scales / scales[:, None])
@@ -73,9 +74,7 @@ class Ellipsoid:
 
     def _shrink(self, slope: FloatArray, depth: float) -> bool:
         """Make the cut, and say whether anything is left."""
-        return (
-            bool(slope.any()) and self._space.update_bias_cut((slope, depth)) == CutStatus.Success
-        )
+        return bool(slope.any()) and self._space.update_bias_cut((slope, depth)).name == "Success"
 
     def cut(self, best: Bracket, level: float = math.inf) -> Bracket:
         """Cut off what cannot be below `level` and the best value. Returns what is known."""

@@ -17,7 +17,7 @@ class LikelihoodModel:
     """A `likelihood` over a `family` of matrices whose parameters have `lower` bounds.
 
     If the likelihood may be unbounded, `watched` holds the variances by which to see Ω collapse.
-    A parameter that could run away has a finite entry in `walls`, near which a steep penalty rises.
+    A parameter that could run away has a finite entry in `walls`, beyond which it is penalised.
     """
 
     likelihood: Likelihood
@@ -49,11 +49,12 @@ class LikelihoodPoint:
         inflation = evaluation.cholesky.inflation
         if not inflation < WORST_INFLATION:
             raise np.linalg.LinAlgError("The matrix is too near to singular.")
-        # With u = parameter / wall, the penalty is u² + dof · u⁸. The first part only breaks ties.
-        u, dof = coefficients / model.walls, model.likelihood.degrees_of_freedom
-        self._wall_slope = (2 * u + 8 * dof * u**7) / model.walls
-        self._wall_curvature = (2 + 56 * dof * u**6) / np.square(model.walls)
-        self.objective = evaluation.objective + float((u**2 + dof * u**8).sum())
+        excess = coefficients - np.clip(coefficients, -model.walls, model.walls)
+        stiffness = model.likelihood.degrees_of_freedom
+        self._wall_slope = stiffness * excess
+        # The second part only shortens steps along which the likelihood is flat.
+        self._wall_curvature = stiffness * (excess != 0) + 0.1 / np.square(model.walls)
+        self.objective = evaluation.objective + float(self._wall_slope @ excess) / 2
         self.loglik = evaluation.loglik
         self.mean_coefficients = evaluation.mean_coefficients
         self.mean_covariance = evaluation.mean_covariance

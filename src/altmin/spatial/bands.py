@@ -15,6 +15,7 @@ from altmin.core.gaps import Replicates
 from altmin.core.resources import blas_threads_for
 from altmin.covariance.likelihood import Likelihood
 from altmin.covariance.quadratic import bounded_step
+from altmin.spatial.curves import CORRELATIONS
 from altmin.spatial.estimation import Solution
 from altmin.spatial.flexible import neighbour_distance
 from altmin.spatial.selection import LEAST_TIMES, time_blocks
@@ -62,12 +63,14 @@ def _bootstrap(solution: Solution) -> Bands:
             widening = stdtrit(count - 1, 0.975) / 1.96 * np.sqrt(count / (count - 1))
             scores = widening * (scores - scores.mean(axis=0))
         room = parameters - model.lower
-        draws = [
-            np.maximum(
-                parameters + bounded_step(information, gradient + noise, room, 1e-9), model.lower
-            )
-            for noise in rng.standard_normal((_DRAWS, len(scores))) @ scores
-        ]
+        noises = rng.standard_normal((_DRAWS, len(scores))) @ scores
+        steps = np.array(
+            [bounded_step(information, gradient + noise, room, 1e-9) for noise in noises]
+        )
+    if problem.curve in CORRELATIONS:
+        # The sill's error is Gaussian, not its logarithm's, which differs greatly near zero.
+        steps[:, 0] = np.log1p(np.maximum(steps[:, 0], 1e-9 - 1))
+    draws = np.clip(parameters + steps, model.lower, np.maximum(model.walls, parameters))
 
     reach = float(problem.network.to_chords(np.array(problem.network.diameter)))
     chords = 2 * reach * np.linspace(0, 1, 241) ** 2

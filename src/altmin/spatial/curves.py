@@ -116,7 +116,7 @@ class Matern(Parametric):
     def correlation(self, h: FloatArray) -> FloatArray:
         nu = self.smoothness
         # Below the clip, Kᵥ could overflow, and ρ is 1 to rounding unless ν is small.
-        x = np.clip(np.sqrt(nu) * h, 10 ** (-250 / max(nu, 1)), 1e6)
+        x = np.clip(np.sqrt(nu) * h, 10 ** (-150 / max(nu, 1)), 1e6)
         value = np.exp((1 - nu) * np.log(2) - gammaln(nu) + nu * np.log(x) - x) * kve(nu, x)
         return np.asarray(np.where(h == 0, 1.0, np.minimum(value, 1.0)))
 

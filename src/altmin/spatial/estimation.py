@@ -48,7 +48,11 @@ class Problem:
         network = self.network.take(self.order)
         if self.curve not in ("flexible", *CORRELATIONS):
             return SiteBound(self.curve, self.basis_size, network.sq_chords())
-        kind = FlexibleBasis if self.curve == "flexible" else partial(ParametricFamily, self.curve)
+        kind = (
+            FlexibleBasis
+            if self.curve == "flexible"
+            else partial(ParametricFamily, self.curve, self.variance)
+        )
         family: Stretchable = kind(network.sq_chords())
         return Stretched(family, Metric(network)) if self.stretched else family
 

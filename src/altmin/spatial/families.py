@@ -11,8 +11,8 @@ from altmin.spatial.anisotropy import Metric
 from altmin.spatial.curves import CORRELATIONS, Curve, Parametric
 from altmin.spatial.flexible import NUGGET_FLOOR, neighbour_distance
 
-#: The metric's parameters stay within this, a ratio of 60, which they meet as a steep wall.
-_METRIC_LIMIT = 30.0
+# The metric's parameters at a ratio of 30, and sills and lengths relative to the data's own.
+_METRIC_WALL, _SILL_WALL, _LONGEST = 15.0, math.log(1e4), 100.0
 _STEP = 1e-4
 
 
@@ -29,7 +29,7 @@ class Family(Protocol):
     def lower_bounds(self, variance: float) -> FloatArray: ...
 
     def walls(self) -> FloatArray:
-        """For each parameter, the size near which a steep penalty holds it back, or infinity."""
+        """For each parameter, the size beyond which a penalty holds it back, or infinity."""
 
     def nugget(self, parameters: FloatArray) -> float: ...
 
@@ -45,26 +45,36 @@ class Stretchable(Family, Protocol):
 
 
 class ParametricFamily:
-    """A named shape: log sill, log(range / diameter), for Matérn 1 / smoothness, and the nugget."""
+    """A named shape: the logarithms of sill, length and any smoothness, then the nugget."""
 
     damping = 1e-12
 
     def __init__(
-        self, name: str, sq_distances: FloatArray, extent: tuple[float, float] | None = None
+        self,
+        name: str,
+        variance: float,
+        sq_distances: FloatArray,
+        extent: tuple[float, float] | None = None,
     ) -> None:
-        self._name, self._size = name, len(sq_distances)
+        self._name, self._variance, self._size = name, variance, len(sq_distances)
         self._pairs = np.triu_indices(self._size, 1)
         self._distances = np.sqrt(sq_distances[self._pairs])
         self._extent = extent or (neighbour_distance(sq_distances), float(self._distances.max()))
+        # Each logarithm is measured from the middle of its range, so that its walls are symmetric.
+        self._length = math.sqrt(self._extent[0] / 4 * self._extent[1] * _LONGEST)
         self._is_matern = name == "matern"
 
     def moved(self, sq_distances: FloatArray) -> "ParametricFamily":
-        return ParametricFamily(self._name, sq_distances, self._extent)
+        return ParametricFamily(self._name, self._variance, sq_distances, self._extent)
 
     def curve(self, parameters: FloatArray) -> Parametric:
-        smoothness = 1 / parameters[2] if self._is_matern else math.nan
-        length = self._extent[1] * math.exp(parameters[1])
-        return CORRELATIONS[self._name](math.exp(parameters[0]), length, smoothness)
+        sill, length = (
+            self._variance * math.exp(parameters[0]),
+            self._length * math.exp(parameters[1]),
+        )
+        return CORRELATIONS[self._name](
+            sill, length, 2 * math.exp(parameters[2]) if self._is_matern else math.nan
+        )
 
     def nugget(self, parameters: FloatArray) -> float:
         return float(parameters[-1])
@@ -75,13 +85,12 @@ class ParametricFamily:
         return matrix
 
     def _derivative(self, parameters: FloatArray, k: int) -> FloatArray:
-        step = _STEP * (parameters[k] if k == 2 else 1.0)
-        shift = step * np.eye(len(parameters))[k]
+        shift = _STEP * np.eye(len(parameters))[k]
         ahead, behind = (self.curve(parameters + sign * shift)(self._distances) for sign in (1, -1))
-        return np.asarray((ahead - behind) / (2 * step))
+        return np.asarray((ahead - behind) / (2 * _STEP))
 
     def at(self, parameters: FloatArray) -> tuple[FloatArray, BasisOperator]:
-        if parameters[0] > 400 or parameters[1] > 30:
+        if (np.abs(parameters) > self.walls() + 1).any():
             raise np.linalg.LinAlgError("The step is too long to evaluate.")
         curve = self.curve(parameters)
         signal, identity = self._square(curve(self._distances), curve.sill), np.eye(self._size)
@@ -97,18 +106,18 @@ class ParametricFamily:
         return self._square(-self._derivative(parameters, 1) / (2 * squares), 0.0)
 
     def starts(self, variance: float) -> list[FloatArray]:
-        reaches = np.linspace(math.log(self._extent[0] / self._extent[1]), math.log(2), 6)
+        lengths = np.log(np.geomspace(self._extent[0], 2 * self._extent[1], 6) / self._length)
         return [
-            np.array([math.log(0.9 * variance), reach, *[1.0] * self._is_matern, 0.1 * variance])
-            for reach in reaches
+            np.array([-0.1, length, *[-0.7] * self._is_matern, 0.1 * variance])
+            for length in lengths
         ]
 
     def lower_bounds(self, variance: float) -> FloatArray:
-        floor, shortest = NUGGET_FLOOR * variance, math.log(self._extent[0] / self._extent[1] / 4)
-        return np.array([math.log(floor), shortest, *[1 / 30] * self._is_matern, floor])
+        return np.append(-self.walls()[:-1], NUGGET_FLOOR * variance)
 
     def walls(self) -> FloatArray:
-        return np.array([np.inf, np.inf, *[30.0] * self._is_matern, np.inf])
+        length = math.log(_LONGEST * self._extent[1] / self._length)
+        return np.array([_SILL_WALL, length, *[math.log(15)] * self._is_matern, np.inf])
 
 
 class _Joined:
@@ -132,7 +141,7 @@ class Stretched:
 
     def at(self, parameters: FloatArray) -> tuple[FloatArray, BasisOperator]:
         own, (a, b) = parameters[:-2], parameters[-2:]
-        if math.hypot(a, b) > _METRIC_LIMIT:
+        if math.hypot(a, b) > 2 * _METRIC_WALL:
             raise np.linalg.LinAlgError("The anisotropy is beyond its limit.")
         moved = self._family.moved(self._metric.sq_distances(a, b))
         matrix, derivatives = moved.at(own)
@@ -147,7 +156,7 @@ class Stretched:
         return np.append(self._family.lower_bounds(variance), [-np.inf, -np.inf])
 
     def walls(self) -> FloatArray:
-        return np.append(self._family.walls(), [_METRIC_LIMIT / 2] * 2)
+        return np.append(self._family.walls(), [_METRIC_WALL] * 2)
 
     def nugget(self, parameters: FloatArray) -> float:
         return self._family.nugget(parameters[:-2])

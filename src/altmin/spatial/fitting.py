@@ -12,6 +12,7 @@ from altmin.core.errors import InputError, listing, require_choice
 from altmin.core.resources import blas_threads_for, require_memory
 from altmin.covariance.span import dependent_rows
 from altmin.spatial import selection, structure
+from altmin.spatial.anisotropy import local_axes
 from altmin.spatial.bands import Resampler
 from altmin.spatial.curves import CURVES
 from altmin.spatial.estimation import Problem
@@ -160,7 +161,7 @@ def _possible_anisotropy(asked: bool | str, network: Network, curve: str) -> boo
     if not asked:
         return False
     obstacles = {
-        "sites in two or three dimensions": network.coordinates.shape[1] == 1,
+        "sites that are not all on one line": _is_on_a_line(network),
         "a curve that is valid anywhere": not CURVES[curve].valid_anywhere,
         f"a network at most {_WIDEST_ANISOTROPIC_KM:,} km across": network.geographic
         and network.diameter > _WIDEST_ANISOTROPIC_KM,
@@ -169,6 +170,12 @@ def _possible_anisotropy(asked: bool | str, network: Network, curve: str) -> boo
         if is_lacking and asked != "auto":
             raise InputError(f"Anisotropy needs {need}.")
     return False if any(obstacles.values()) else asked
+
+
+def _is_on_a_line(network: Network) -> bool:
+    plane = ((network.points - network.points.mean(axis=0)) @ local_axes(network))[:, :2]
+    widths = np.linalg.svd(plane, compute_uv=False)
+    return len(widths) < 2 or bool(widths[1] <= 1e-3 * widths[0])
 
 
 def _require_suitable_mean(network: Network, mean: str, has_site_terms: bool) -> None:
