@@ -70,6 +70,7 @@ def test_simulate_gives_the_librarys_draws(model):
     np.testing.assert_allclose(free, model.simulate(SITES, 3, seed=4))
     run("simulate model.npz --at new.csv --draws 2 --given obs.csv --out draws.csv")
     assert pd.read_csv("draws.csv").shape == (120, 4)
+    assert run("simulate model.npz --grid 2").stdout.split()[0] == "draw,site,x,y,value"
 
 
 def test_fit_passes_its_options_on():

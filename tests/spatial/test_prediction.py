@@ -206,3 +206,55 @@ def test_real_gaps_are_filled_better_than_by_scikit_learn(rng, name, share):
     peer = (IterativeImputer(max_iter=5).fit_transform(gappy) - observations).to_numpy()[hidden]
     assert np.linalg.norm(errors) <= share * np.linalg.norm(peer)
     assert 0.93 <= np.mean(np.abs(errors) <= 1.96 * std.to_numpy()[hidden]) <= 0.97
+
+
+def test_a_fitted_site_keeps_its_mean_after_rounding_and_a_row_keeps_its_date():
+    observations, sites = textbook.tables()
+    model = spatial.fit(observations, sites)
+    rounded = model.predict(observations.iloc[3], sites.astype("float32"))
+    pd.testing.assert_frame_equal(
+        rounded,
+        model.predict(observations[3:4], sites),
+        check_freq=False,
+        check_names=False,
+        atol=1e-4,
+    )
+    with pytest.raises(altmin.InputError, match="no rows"):
+        model.predict(observations[:0], sites)
+
+
+def test_the_order_of_dated_rows_changes_neither_bands_nor_layout():
+    observations, sites = textbook.tables(n_times=120)
+    long = (
+        observations.melt(ignore_index=False).dropna().reset_index().sample(frac=1, random_state=0)
+    )
+    expected = spatial.fit(observations, sites)
+    for table in (long, observations.sample(frac=1, random_state=0)):
+        np.testing.assert_allclose(spatial.fit(table, sites).intervals(), expected.intervals())
+    np.testing.assert_allclose(expected.impute(long), expected.impute(observations))
+
+
+def test_a_trend_in_longitude_runs_on_across_the_date_line():
+    observations, sites = textbook.tables(n_sites=20)
+    observations, results = observations + 3 * sites["x"], []
+    for west in (0, 175):
+        places = pd.DataFrame(
+            {"Longitude": (sites["x"] + west + 180) % 360 - 180, "lat": sites["y"]}
+        )
+        model = spatial.fit(observations, places, covariates="Longitude")
+        results.append(model.predict(observations, {"lon": [west + 7, west - 353], "lat": [5, 5]}))
+    np.testing.assert_allclose(np.hstack(results), np.tile(results[0][[0]], 4), atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"harmonics": 1}, {"variances": "site"}])
+def test_a_short_record_is_filled_as_well_with_seasonal_options(options):
+    observations, sites = textbook.tables(n_sites=30, n_times=730, gaps=0)
+    observations += np.outer(np.cos(2 * np.pi * np.arange(730) / 365.25), 10 + sites["y"] / 2)
+    gappy = observations.copy()
+    gappy.iloc[30:, 5] = np.nan
+    plain, structured = (
+        (spatial.fit(gappy, sites, **given).impute(gappy) - observations).iloc[30:, 5].pow(2).mean()
+        ** 0.5
+        for given in ({}, options)
+    )
+    assert structured < 1.25 * plain

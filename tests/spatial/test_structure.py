@@ -222,3 +222,15 @@ def test_named_curves_cope_with_pure_noise_and_twin_sites(curve, seed):
     assert relative_error(model.covariance(), np.eye(9)) < 0.4
     assert model.curve_band(0.5)[1] < 1
     assert np.isfinite(model.predict(values, points + 0.1, return_std=True)).all()
+
+
+def test_yearly_rows_take_a_trend_but_no_harmonics():
+    observations, sites = textbook.tables(n_times=60)
+    yearly = observations.set_axis(pd.Index(range(1950, 2010), name="year")).add(
+        np.arange(60), axis=0
+    )
+    assert spatial.fit(yearly, sites, trend=True).time_coefficients == pytest.approx(1, abs=0.05)
+    with pytest.raises(InputError, match="enough of the year"):
+        spatial.fit(
+            observations.set_axis(pd.date_range("1950", periods=60, freq="YS")), sites, harmonics=1
+        )

@@ -84,6 +84,8 @@ def _targets(given: dict[str, Any], model: "Model") -> Any:
 
     if (given["at"] is None) == (given["grid"] is None):
         raise InputError("Say where, with either --at or --grid.")
+    if given["at"] is None and set(model.network.covariate_names) - set(model.network.axes):
+        raise InputError("A grid lacks this model's covariates. Give a table with them to --at.")
     return (
         options.read_sites(given["at"], given)
         if given["grid"] is None
@@ -102,6 +104,9 @@ def fit(
             help="flexible, exponential, gaussian, spherical, matern, spline or polynomial."
         ),
     ] = "flexible",
+    basis_size: Annotated[
+        int | None, typer.Option(help="The terms of a spline or polynomial.")
+    ] = None,
     mean: Mean = "auto",
     anisotropy: Anisotropy = None,
     variances: Variances = "equal",
@@ -131,6 +136,7 @@ def fit(
                 table,
                 places,
                 curve=curve,
+                basis_size=basis_size,
                 tol=tol,
                 max_sweeps=max_sweeps,
                 progress=True,
@@ -290,9 +296,11 @@ def simulate(
     given = locals() | reading
     with reported():
         with interruptible():
-            from altmin.spatial.tables import one_time, with_row_labels
+            from altmin.spatial.tables import long_predictions, one_time, with_row_labels
 
             check_paths([model, observations, at], out, None, is_table=True)
+            if observations is None and time is not None:
+                raise InputError("--time picks a row of the observations, so it needs --given.")
             fitted, table = _load(model), None
             targets = fitted.sites if at is None and grid is None else _targets(given, fitted)
             if observations is not None:
@@ -300,4 +308,5 @@ def simulate(
                     fitted, _read(given, observations, fitted.network.labelled), None, time
                 )
             values = fitted.simulate(targets, draws, observations=table, seed=seed)
-        deliver(with_row_labels(values), out)
+        # A grid's points have no names, so each value needs its coordinates beside it.
+        deliver(with_row_labels(values) if grid is None else long_predictions(targets, values), out)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, Self
 
-from altmin.core.errors import ConvergenceWarning, InputError, warn
+from altmin.core.errors import ConvergenceWarning, InputError, require_count, warn
 
 Status = Literal[
     "running",
@@ -87,7 +87,4 @@ class Controls:
     def __post_init__(self) -> None:
         if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
             raise InputError(f"`tol` is {self.tol!r}, but must be a number, zero or more.")
-        if not (isinstance(self.max_sweeps, Integral) and self.max_sweeps >= 0):
-            raise InputError(
-                f"`max_sweeps` is {self.max_sweeps!r}, but must be a whole number, zero or more."
-            )
+        require_count("`max_sweeps`", self.max_sweeps, least=0)

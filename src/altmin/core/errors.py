@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from itertools import count
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -43,3 +44,9 @@ def require_choice(argument: str, value: object, choices: tuple[object, ...]) ->
     if value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise InputError(f"`{argument}` is {value!r}, but must be one of {allowed}.")
+
+
+def require_count(what: str, value: object, least: int) -> None:
+    """Refuse a `value` that is not a whole number from `least` up."""
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{what} is {value!r}, but must be a whole number, {least} or more.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from altmin.core.arrays import FloatArray
-from altmin.core.errors import InputError
+from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
 from altmin.core.symmetric import symmetrised
 from altmin.io.labels import label_texts
@@ -113,8 +112,8 @@ def toeplitz_basis(n: int, size: int | None = None) -> Basis:
 
     With `size`, only that many lags are fitted, and the covariance at later ones is zero.
     """
-    _require_count("n", n, least=1)
-    _require_count("size", size := n if size is None else size, least=1)
+    require_count("`n`", n, least=1)
+    require_count("`size`", size := n if size is None else size, least=1)
     size = min(size, n)
     _require_room(size, n)
     lags = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
@@ -159,18 +158,13 @@ def group_basis(*labels: Any) -> Basis:
 
 
 def _distances(distances: object, size: int, least: int) -> tuple[FloatArray, Any]:
-    _require_count("size", size, least)
+    require_count("`size`", size, least)
     values, labels = square_matrix(distances, "`distances`")
     lengths = symmetrised(values, "`distances`")
     if lengths.min() < 0:
         raise InputError(f"`distances` holds {lengths.min():g}, but none can be negative.")
     _require_room(size, len(lengths))
     return lengths, labels
-
-
-def _require_count(argument: str, value: object, least: int) -> None:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"`{argument}` is {value!r}, but must be a whole number, {least} or more.")
 
 
 def _require_room(m: int, n: int) -> None:

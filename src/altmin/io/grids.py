@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +18,7 @@ from altmin.core.errors import InputError, listing
 from altmin.io import cells
 from altmin.io.labels import label_text
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 # In order of preference, as a comma may also be a decimal mark.
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 60
@@ -30,9 +29,8 @@ Grid = tuple[list[str], list[pa.Array]]
 
 def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
     """The cells of a delimited text file, and the separator between them."""
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)[
-        "encoding"
-    ]
+    # The detector takes longer to load than a small fit takes to run.
+    encoding = "ascii" if data.isascii() and b"\0" not in data else _detected_encoding(data)
     if encoding is None:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
     text = data.decode(encoding)
@@ -55,6 +53,12 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
         first_row = ["", *first_row] if has_last else [*first_row, ""]
     body = text[sum(map(len, head[:n_lines])) :]
     return (first_row, _split_rows(body, separator, len(first_row), n_lines)), separator
+
+
+def _detected_encoding(data: bytes) -> str | None:
+    import chardet
+
+    return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _usual(counts: Sequence[int]) -> int:

@@ -23,7 +23,8 @@ def as_frame(table: object) -> pd.DataFrame | None:
     if isinstance(table, pd.Series):
         if table.index.nlevels > 1:
             return table.rename("value").reset_index()
-        return table.to_frame().T.reset_index(drop=True)
+        row = table.to_frame().T
+        return row if isinstance(table.name, pd.Timestamp) else row.reset_index(drop=True)
     if isinstance(table, dict):
         try:
             return pd.DataFrame(table, index=None if any(map(np.ndim, table.values())) else [0])

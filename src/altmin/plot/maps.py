@@ -12,7 +12,6 @@ from altmin import spatial
 from altmin.core.arrays import FloatArray
 from altmin.io.labels import label_text
 from altmin.plot.style import panels
-from altmin.spatial.grids import unwrapped
 from altmin.spatial.network import Network
 from altmin.spatial.site_table import SiteTable
 
@@ -24,6 +23,12 @@ def prediction_map(model: spatial.Model, sites: object, values: Any, std: Any) -
         replace(network, coordinates=np.vstack([model.network.coordinates, network.coordinates]))
     )
     stations, targets = places[: len(model.network)], places[len(model.network) :]
+    # In three dimensions, points that lie over one another would hide all but one layer.
+    layer, depth = np.ones(len(targets), dtype=bool), ""
+    if network.coordinates.shape[1] == 3 and len(np.unique(targets, axis=0)) < len(targets):
+        height = np.quantile(network.coordinates[:, 2], 0.5, method="lower")
+        layer, depth = network.coordinates[:, 2] == height, f", z = {height:.4g}"
+    targets = targets[layer]
     figure, both = panels(2)
     side = round(len(targets) ** 0.5)
     is_grid = (
@@ -34,9 +39,10 @@ def prediction_map(model: spatial.Model, sites: object, values: Any, std: Any) -
     for axes, table, title, colours in zip(
         both, (values, std), ("prediction", "standard deviation"), ("viridis", "magma"), strict=True
     ):
-        last = pd.DataFrame(table).iloc[-1]
+        last = pd.DataFrame(table).iloc[-1][layer]
         if network.coordinates.shape[1] == 1:
             axes.plot(targets[:, 0], last.to_numpy(), ".")
+            axes.plot(*stations.T, "k|", markersize=12, transform=axes.get_xaxis_transform())
         else:
             if is_grid:
                 order = np.lexsort(targets.T)
@@ -53,8 +59,8 @@ def prediction_map(model: spatial.Model, sites: object, values: Any, std: Any) -
                 markeredgewidth=0.5,
             )
             figure.colorbar(shown, ax=axes, shrink=0.85)
-            _frame(axes, model.network)
-        axes.set_title(f"{title}, {label_text(last.name)}", parse_math=False)
+        _frame(axes, model.network)
+        axes.set_title(f"{title}, {label_text(last.name)}{depth}", parse_math=False)
     return figure
 
 
@@ -89,7 +95,7 @@ def site_map(model: spatial.Model, validation: spatial.Validation | None = None)
 
 
 def _plane(network: Network) -> FloatArray:
-    return np.asarray(np.pad(unwrapped(network), ((0, 0), (0, 1)))[:, :2])
+    return np.asarray(np.pad(network.unwrapped(), ((0, 0), (0, 1)))[:, :2])
 
 
 def _frame(axes: Axes, network: Network) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.errors import InputError
 from altmin.core.resources import blas_threads_for
 from altmin.io.labels import find_labels
 from altmin.spatial.blend import complete
@@ -38,6 +39,8 @@ class Application:
         faulty: list[str] | None,
     ) -> Self:
         """Sites that were not fitted are used too, unless `faulty` names them or is None."""
+        if not len(data.values):
+            raise InputError("The observations have no rows.")
         check_extremes(data)
         scaled = replace(data, values=transformed(data, transform))
         columns = np.column_stack([np.ones(len(data.values)), terms.at(data)])

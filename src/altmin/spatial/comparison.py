@@ -27,6 +27,8 @@ def compare(
     `behind` is its distance from the best, with the `standard_error` of that. Anisotropy is
     settled once, on the first curve.
     """
+    if "curve" in options:
+        raise InputError("Name the curves to compare in `curves`, not `curve`.")
     rows, scores, residuals = [], [], None
     with warnings.catch_warnings():
         for curve in [curves] if isinstance(curves, str) else curves:

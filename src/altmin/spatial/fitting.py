@@ -1,14 +1,13 @@
 """Fit a covariance curve to the measurements of a network of sites."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 
 from altmin.core.arrays import IntArray
 from altmin.core.conditioning import KEPT_BYTES
 from altmin.core.convergence import Callback, Controls
-from altmin.core.errors import InputError, listing, require_choice
+from altmin.core.errors import InputError, listing, require_choice, require_count
 from altmin.core.resources import blas_threads_for, require_memory
 from altmin.covariance.span import dependent_rows
 from altmin.spatial import selection, structure
@@ -84,8 +83,7 @@ def fit(
     require_choice("anisotropy", anisotropy, ("auto", True, False))
     require_choice("variances", variances, ("equal", "site"))
     require_choice("transform", transform, (None, "sqrt", "log"))
-    if not (isinstance(harmonics, Integral) and 0 <= harmonics <= 50):
-        raise InputError(f"`harmonics` is {harmonics!r}, but must be a whole number from 0 to 50.")
+    require_count("`harmonics`", harmonics, least=0)
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     names = (
         (covariates,)
@@ -95,7 +93,7 @@ def fit(
         else tuple(covariates)
     )
     given = Observations.parse(observations, SiteTable.parse(sites, names))
-    data, left_out = screen(given)
+    data, left_out = screen(given.in_time_order())
     network, per_time = data.network, np.count_nonzero(~np.isnan(data.values), axis=1)
     n_times, n_values = int(np.count_nonzero(per_time)), int(per_time.sum())
     if mean == "auto":
@@ -111,9 +109,13 @@ def fit(
         structure.transformed(data, transform),
         structure.TimeTerms.of(data, harmonics, bool(trend)),
     )
-    coefficients, n_fitted = structure.regress_on_time(values, columns := terms.at(data))
+    coefficients, n_fitted = structure.regress_on_time(
+        values, columns := terms.at(data), terms, network
+    )
     values = values - columns @ coefficients if n_fitted else values
-    scales = structure.site_scales(values, mean) if variances == "site" else np.ones(len(network))
+    scales = (
+        structure.site_scales(values, network) if variances == "site" else np.ones(len(network))
+    )
     # The terms in time took up degrees of freedom, which REML gives back.
     shrinkage = np.sqrt(1 - n_fitted / (n_values - len(network))) if n_fitted else 1.0
     divisors = scales * shrinkage

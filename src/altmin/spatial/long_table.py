@@ -42,7 +42,11 @@ def widen(frame: pd.DataFrame, site: Any, axes: list[str]) -> tuple[pd.DataFrame
     times, value = _time_and_value(frame, site, axes)
     values = numeric_columns(frame[[value]], "the observations")[:, 0]
     site_codes, sites = pd.factorize(frame[site])
-    by_time = frame.groupby(times or np.zeros(len(frame)), sort=False, observed=True)
+    by_time = frame.groupby(
+        times or np.zeros(len(frame)),
+        sort=all(frame[name].dtype.kind != "O" for name in times),
+        observed=True,
+    )
     time_codes = by_time.ngroup().fillna(-1).to_numpy(dtype=np.intp)
     rows = np.flatnonzero(~np.isnan(values))
     for codes, what in ((site_codes, "site"), (time_codes, "time")):

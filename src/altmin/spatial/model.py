@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from numbers import Integral
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,7 @@ from scipy.optimize import brentq
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
-from altmin.core.errors import InputError
+from altmin.core.errors import InputError, require_count
 from altmin.core.summary import figure
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels, label_texts
@@ -174,6 +173,7 @@ class Model:
         The covariance is a blend of the fitted one and the record's own, in the proportion that
         best predicts some cells that `seed` holds out. Observed cells have a deviation of zero.
         """
+        require_count("`seed`", seed, least=0)
         applied = self.applied(observations, sites, skip_unknown=False)
         return applied.data.tabulate(applied.impute(seed)[: 1 + return_std], applied.data.network)
 
@@ -186,8 +186,8 @@ class Model:
 
         Given `observations`, there are `n` draws for each of their times, conditional on that time.
         """
-        if not (isinstance(n, Integral) and n >= 1):
-            raise InputError(f"`n` is {n!r}, but must be a whole number, 1 or more.")
+        require_count("The number of draws", n, least=1)
+        require_count("`seed`", seed, least=0)
         targets = self._targets(sites, on_their_own=observations is None)
         index: pd.Index[Any] = pd.RangeIndex(n, name="draw")
         rng = np.random.default_rng(seed)

@@ -64,7 +64,22 @@ class Network:
         if not self.covariate_names:
             return ones
         origin, unit = self.covariate_units
-        return np.hstack([ones, (self.covariate_values - origin) / unit])
+        offsets = self.covariate_values - origin
+        is_longitude = [self.geographic and name == "lon" for name in self.covariate_names]
+        return np.hstack(
+            [ones, np.where(is_longitude, (offsets + 180) % 360 - 180, offsets) / unit]
+        )
+
+    def unwrapped(self) -> FloatArray:
+        """The coordinates, with longitudes that run on across the date line if the network does."""
+        coordinates = self.coordinates.copy()
+        if self.geographic:
+            east = np.sort(coordinates[:, 0] % 360)
+            west_edge = east[np.diff(east, prepend=east[-1] - 360).argmax()]
+            along = (coordinates[:, 0] % 360 - west_edge) % 360
+            if np.ptp(along) < np.ptp(coordinates[:, 0]) - 1e-6:
+                coordinates[:, 0] = along + west_edge - 360 * (west_edge > 180)
+        return coordinates
 
     def table(self) -> pd.DataFrame | FloatArray:
         """The sites in a form that `SiteTable.parse` takes back."""
@@ -125,7 +140,8 @@ class Network:
         if self.axes != fitted.axes:
             raise InputError(
                 f"The model was fitted on the coordinates {listing(fitted.axes)}, but these "
-                f"sites have {listing(self.axes)}. Give a table with the same columns."
+                f"sites have {listing(self.axes)}. Give a table with the same columns. "
+                "An array is planar, with a row per site."
             )
         self.check()
         return replace(self, covariate_units=fitted.covariate_units)

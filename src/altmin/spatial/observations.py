@@ -47,13 +47,15 @@ class Observations:
 
         wide, roles = _as_wide(frame, table)
         check_rows(wide)
+        if roles:
+            # The order of a long table's rows means nothing, so go by that of the sites.
+            ids = table.network(wide.columns.tolist()).names
+            wide = wide.iloc[:, np.argsort(find_labels(wide.columns, ids), kind="stable")]
         if skip_unknown and table.choices:
             known = find_labels(wide.columns, table.network(wide.columns.tolist()).names) >= 0
             if known.any() and not known.all():
                 unknown = listing(wide.columns[~known])
-                warn(
-                    f"Not used, for lack of coordinates: {unknown}. Give their sites.", DataWarning
-                )
+                warn(f"Not used, for lack of coordinates: {unknown}.", DataWarning)
                 wide = wide.loc[:, known]
         values, labels = numeric_columns(wide, "the observations", wide.index), wide.columns
         network = table.select(labels.tolist()) if table.choices or roles else table.unnamed
@@ -65,6 +67,13 @@ class Observations:
     @property
     def time_labels(self) -> "pd.Index[Any]":
         return pd.RangeIndex(len(self.values), name="time") if self.times is None else self.times
+
+    def in_time_order(self) -> Self:
+        """Sorted, if the rows are dates."""
+        if not isinstance(self.times, pd.DatetimeIndex) or self.times.is_monotonic_increasing:
+            return self
+        order = self.times.argsort()
+        return replace(self, values=self.values[order], times=self.times[order])
 
     def take(self, positions: IntArray) -> Self:
         network, site_ids = self.network.take(positions), self.site_ids[positions]
@@ -133,6 +142,6 @@ def _by_position(network: Network, n_columns: int) -> Network:
     if n_columns != len(network):
         raise InputError(
             f"The observations have {n_columns} columns, but there are {len(network)} sites. "
-            "Without labels on both, they match by position: a column per site."
+            "Without labels on both, they match by position: one for every site, used or not."
         )
     return network

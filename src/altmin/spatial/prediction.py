@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError
 from altmin.core.resources import blas_threads_for, require_memory
-from altmin.io.labels import label_texts
+from altmin.io.labels import find_labels
 from altmin.spatial.kriging import Field, Kriging
 from altmin.spatial.network import Network
 from altmin.spatial.site_maps import SiteMap
@@ -71,21 +72,19 @@ class Predictor:
         """Where each target is among the fitted sites, or −1: by place, and by any id."""
         if targets is self.network:
             return np.arange(len(targets))
-        by_id = (
-            targets.labelled
-            and self.network.labelled
-            and targets.names.dtype.kind == self.network.names.dtype.kind
-        )
-
-        def keys(network: Network) -> list[tuple[object, ...]]:
-            ids = label_texts(network.names) if by_id else [""] * len(network)
-            return list(zip(ids, *network.coordinates.T.tolist(), strict=True))
-
-        positions = np.full(len(targets), -1)
-        near = np.flatnonzero(np.isin(targets.coordinates[:, 0], self.network.coordinates[:, 0]))
-        if near.size:
-            fitted = {key: position for position, key in enumerate(keys(self.network))}
-            positions[near] = [fitted.get(key, -1) for key in keys(targets.take(near))]
+        positions, fitted = np.full(len(targets), -1), self.network
+        gaps = targets.sq_chords(fitted)
+        # Coordinates may have been through float32 or a text file.
+        is_near = gaps <= (1e-5 * float(fitted.to_chords(np.array(fitted.diameter)))) ** 2
+        if (near := np.flatnonzero(is_near.any(axis=1))).size:
+            found = gaps[near].argmin(axis=1)
+            if (
+                targets.labelled
+                and fitted.labelled
+                and not isinstance(targets.names, pd.RangeIndex)
+            ):
+                found = find_labels(targets.names[near], fitted.names)
+            positions[near] = np.where(is_near[near, found], found, -1)
         return positions
 
     def scales(self, targets: Network) -> FloatArray:

@@ -71,6 +71,8 @@ class SiteTable:
                     ]
                 )
             )
+            axis_of = {plain_name(str(column)): axis for axis, column in axes.items()}
+            covariates = tuple(axis_of.get(plain_name(name), name) for name in covariates)
             frame = frame.rename(columns={column: axis for axis, column in axes.items()})
             axes = {axis: axis for axis in axes}
             geographic, choices = "lon" in axes, _id_choices(frame, list(axes.values()))
@@ -84,6 +86,9 @@ class SiteTable:
                 raise InputError(f"The sites have no column {listing(absent)} for the covariate.")
             columns = frame[[columns_named(frame, (name,))[0] for name in covariates]]
             values = numeric_columns(columns, "the sites")
+            if geographic and "lon" in covariates:
+                values = values.copy()
+                values[:, covariates.index("lon")] = network.unwrapped()[:, 0]
             low, high = np.fmin.reduce(values), np.fmax.reduce(values)
             units = np.array([(low + high) / 2, np.where(high > low, high - low, 1.0)])
             network = replace(

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
 from altmin.io.cells import parse_dates
-from altmin.io.labels import label_texts
+from altmin.io.labels import label_texts, plain_name
+from altmin.spatial.network import Network
 from altmin.spatial.observations import Observations
+from altmin.spatial.site_maps import SiteMap
 
 _DAYS_A_YEAR = 365.2425
 # A site's own scale counts for as much as the network's once it has this many values.
@@ -49,6 +51,8 @@ def years_of(data: Observations) -> FloatArray | None:
     times: Any = data.times
     if times is None or times.nlevels > 1:
         return None
+    if times.dtype.kind == "i" and plain_name(str(times.name)) == "year":
+        return np.asarray(times - 1970.0)
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
     elif times.dtype.kind == "O":
@@ -78,45 +82,82 @@ class TimeTerms:
         if (years := years_of(data)) is None:
             raise InputError(
                 "Harmonics and a trend need one date per row, written as year-month-day or in "
-                "another way that cannot be misread."
+                "another way that cannot be misread, or a column `year`."
             )
         phases = 2 * np.pi * np.outer(years, np.arange(1, self.harmonics + 1))
         columns = np.column_stack([np.cos(phases), np.sin(phases), *[years] * self.trend])
         return np.asarray(columns - self.offsets)
 
 
-def regress_on_time(values: FloatArray, terms: FloatArray) -> tuple[FloatArray, float]:
+def regress_on_time(
+    values: FloatArray, columns: FloatArray, terms: TimeTerms, network: Network
+) -> tuple[FloatArray, float]:
     """Each site's least-squares coefficients, terms × sites, and how many were fitted in all.
 
-    A site whose record is too short or too one-sided to have its own takes the others' mean.
+    A site whose record is too short or too one-sided to have its own gets them by kriging.
     """
-    k, observed = terms.shape[1], ~np.isnan(values)
-    coefficients = np.full((k, values.shape[1]), np.nan)
-    scales = terms.std(axis=0) + 1e-300
-    for site in range(values.shape[1] * (k > 0)):
-        seen = observed[:, site]
-        columns = (terms[seen] - terms[seen].mean(axis=0)) / scales
-        if len(columns) >= 3 * (k + 1) and np.linalg.eigvalsh(columns.T @ columns)[0] > 0.05 * len(
-            columns
+    k, observed = columns.shape[1], ~np.isnan(values)
+    if not k:
+        return np.empty((0, len(network))), 0.0
+    # A full year of a harmonic has this spread.
+    scales = np.append(
+        np.full(2 * terms.harmonics, 0.5**0.5), columns[:, k - terms.trend :].std(axis=0) + 1e-300
+    )
+    solvers = {}
+    for site, seen in enumerate(observed.T):
+        design = (columns[seen] - columns[seen].mean(axis=0)) / scales
+        if len(design) >= 3 * (k + 1) and np.linalg.eigvalsh(design.T @ design)[0] > 0.05 * len(
+            design
         ):
-            record = values[seen, site]
-            coefficients[:, site] = np.linalg.lstsq(columns, record - record.mean())[0] / scales
-    own = ~np.isnan(coefficients).any(axis=0)
-    if not own.any():
+            solvers[site] = np.linalg.inv(design.T @ design) / np.outer(scales, scales)
+    if not (own := list(solvers)):
         raise InputError(
             "No site's record covers enough of the year for these harmonics and trend."
         )
-    coefficients[:, ~own] = coefficients[:, own].mean(axis=1, keepdims=True)
-    return coefficients, float(k * np.count_nonzero(own))
+
+    # The second pass allows for the weather of the times that a site happened to see.
+    coefficients, shared = np.empty((k, len(network))), np.zeros((len(values), 1))
+    for _ in range(2):
+        records = values[:, own] - shared
+        pulls = np.nan_to_num(records - np.nanmean(records, axis=0)).T @ columns
+        coefficients[:, own] = np.array(
+            [solvers[s] @ pull for s, pull in zip(own, pulls, strict=True)]
+        ).T
+        residuals = values[:, own] - columns @ coefficients[:, own]
+        shared = _row_means(residuals - np.nanmean(residuals, axis=0))[:, None]
+
+    for row in coefficients:
+        _krige_the_rest(row, np.array(own), network)
+    return coefficients, float(k * len(own))
 
 
-def site_scales(values: FloatArray, mean: str) -> FloatArray:
-    """Each site's standard deviation over the network's, drawn towards 1 where values are few."""
-    counts = np.count_nonzero(~np.isnan(values), axis=0) - (mean == "site")
-    centre = 0.0 if mean == "zero" else np.nanmean(values, axis=0 if mean == "site" else None)
-    squares = np.nansum(np.square(values - centre), axis=0)
-    pooled = squares.sum() / counts.sum() or 1.0
-    return np.asarray(np.sqrt((squares / pooled + _SCALE_PRIOR) / (counts + _SCALE_PRIOR)))
+def _krige_the_rest(values: FloatArray, own: IntArray, network: Network) -> None:
+    """Overwrite all but the `own` sites' values: by kriging, or from very few by their mean."""
+    others, known = np.setdiff1d(np.arange(len(network)), own), network.take(own)
+    values[others] = values[own].mean()
+    if others.size and len(own) >= known.design.shape[1] + 2 and np.ptp(known.points, axis=0).any():
+        values[others] = SiteMap(known, values[own]).at(
+            network.take(others), np.full(len(others), -1), False
+        )[0]
+
+
+def _row_means(values: FloatArray) -> FloatArray:
+    """Zero for an empty row."""
+    return np.asarray(np.nansum(values, axis=1) / np.maximum((~np.isnan(values)).sum(axis=1), 1))
+
+
+def site_scales(values: FloatArray, network: Network) -> FloatArray:
+    """Each site's standard deviation over the network's at the same times.
+
+    It is drawn towards 1 where values are few, and kriged for a record under half the usual length.
+    """
+    residuals, observed = values - np.nanmean(values, axis=0), ~np.isnan(values)
+    counts = observed.sum(axis=0)
+    theirs = _row_means(residuals**2) @ observed - (_row_means(residuals) @ observed) ** 2 / counts
+    ratios = np.nansum(residuals**2, axis=0) / np.where(theirs > 0, theirs, np.inf)
+    logs = np.log(((counts - 1) * ratios + _SCALE_PRIOR) / (counts - 1 + _SCALE_PRIOR)) / 2
+    _krige_the_rest(logs, np.flatnonzero(counts >= np.median(counts) / 2), network)
+    return np.asarray(np.exp(logs))
 
 
 def seasonal_share(data: Observations, residuals: FloatArray) -> float:

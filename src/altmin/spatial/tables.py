@@ -31,12 +31,13 @@ def with_row_labels(values: Any) -> pd.DataFrame:
     return table.reset_index() if any(name is not None for name in table.index.names) else table
 
 
-def long_predictions(targets: object, values: Any, std: Any) -> pd.DataFrame:
-    """A row per time and target: the time, the site and its coordinates, `value` and `std`."""
+def long_predictions(targets: object, values: Any, std: Any = None) -> pd.DataFrame:
+    """A row per time and target: the time, the site and its coordinates, `value`, any `std`."""
     network, table = SiteTable.parse(targets).network(), pd.DataFrame(values)
     require_memory(120.0 * table.size, f"A table of {table.size:,} predictions")
     times = table.index.repeat(len(network))
     long = times.set_names([name or "time" for name in times.names]).to_frame(index=False)
     long["site"] = np.tile(network.names.to_numpy(), len(table))
     long[network.axes] = np.tile(network.coordinates, (len(table), 1))
-    return long.assign(value=table.to_numpy().ravel(), std=np.asarray(std).ravel())
+    long["value"] = table.to_numpy().ravel()
+    return long if std is None else long.assign(std=np.asarray(std).ravel())
