@@ -29,6 +29,8 @@ def files(tmp_path, monkeypatch):
         range(1, 21)
     ).to_csv("half.csv")
     pd.DataFrame(SAMPLE).add_prefix("s", axis=0).to_csv("rows.csv", header=False)
+    names = [f"s{i}" for i in range(20)]
+    pd.DataFrame(SAMPLE, columns=names).assign(name=names).to_csv("last.csv", index=False)
     np.savez("named.npz", **dict(zip("abcd", BASIS, strict=True)))
     np.savez("stack.npz", basis=BASIS)
 
@@ -40,6 +42,7 @@ def files(tmp_path, monkeypatch):
         "bare.csv --sites sites.csv --method ccp --start 4,0,0,0",
         "labelled.csv --basis named.npz",
         "bare.csv --basis stack.npz",
+        "last.csv --basis stack.npz",
         "half.csv --basis stack.npz",
         "rows.csv --basis stack.npz --no-header",
     ],

@@ -8,24 +8,26 @@ import pandas as pd
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
 from altmin.io.labels import find_labels, require_distinct
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 
 
 def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"]:
-    """The entries and labels of a matrix. A table's row labels may be its first column."""
+    """The entries and labels of a matrix. A table's row labels may be one of its columns."""
     if type(matrix) is np.ndarray and matrix.dtype == float:
         return matrix, None
     frame = as_frame(matrix)
     if frame is None:
         return numeric_array(matrix, what), None
     if frame.shape[1] == len(frame) + 1:
-        frame = frame.set_axis(pd.Index(frame.iloc[:, 0]), axis=0).iloc[:, 1:]
+        at = int(np.argmax([is_wording(frame.iloc[:, k]) for k in range(frame.shape[1])]))
+        others = np.arange(frame.shape[1]) != at
+        frame = frame.set_axis(pd.Index(frame.iloc[:, at]), axis=0).iloc[:, others]
     if frame.shape[0] != frame.shape[1]:
         hint = " If its first row is data, give --no-header." * (frame.shape[1] == len(frame) + 2)
         raise InputError(
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )
-    values, labels = numeric_columns(frame, what, frame.index), frame.columns
+    values, labels = numeric_columns(frame, what[0].lower() + what[1:], frame.index), frame.columns
     if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
     require_distinct(labels, "variable")
