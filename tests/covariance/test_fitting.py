@@ -41,6 +41,7 @@ def random_problem(seed):
 @given(
     st.integers(0, 9999), st.sampled_from(["frobenius", "spectral"]), st.booleans(), st.booleans()
 )
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_least_squares_agrees_with_cvxpy(seed, objective, nonnegative, indefinite):
     sample, basis = random_problem(seed)
     sample -= indefinite * np.median(sample.diagonal()) * np.eye(len(sample))
