@@ -74,10 +74,14 @@ class Cholesky:
     def apply(self, rows: FloatArray, *, inverse: bool, transpose: bool) -> FloatArray:
         """Mx for each row x, where M is L, Lᵀ, L⁻¹ or L⁻ᵀ."""
         factor = self._inverse_lower if inverse else self._lower
-        return np.asarray(blas.dtrmm(1.0, factor, rows.T, 0, 1, transpose, overwrite_b=1)).T
+        columns = blas.dtrmm(1.0, factor, rows.T, lower=1, trans_a=transpose, overwrite_b=1)
+        return np.asarray(columns).T
 
     def congruence(self, symmetric: FloatArray, *, inverse: bool, transpose: bool) -> FloatArray:
         """MSMᵀ for a `symmetric` S, with M as in `apply`."""
         factor = self._inverse_lower if inverse else self._lower
         half = self.apply(symmetric, inverse=inverse, transpose=transpose)
-        return np.asarray(blas.dtrmm(1.0, factor, half.T, 1, 1, not transpose, overwrite_b=1)).T
+        both = blas.dtrmm(
+            1.0, factor, half.T, side=1, lower=1, trans_a=not transpose, overwrite_b=1
+        )
+        return np.asarray(both).T

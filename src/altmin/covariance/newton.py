@@ -78,9 +78,8 @@ class _Curvature(NamedTuple):
 
     def is_stale(self, point: Point) -> bool:
         ratios = point.precisions / self.precisions
-        return (
-            self.travelled > _STALE_DISTANCE or max(ratios.max(), 1 / ratios.min()) > _STALE_RATIO
-        )
+        drift = float(max(ratios.max(), 1 / ratios.min()))
+        return self.travelled > _STALE_DISTANCE or drift > _STALE_RATIO
 
 
 class Iterate(NamedTuple, Generic[P]):
