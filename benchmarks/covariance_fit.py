@@ -133,14 +133,11 @@ def likelihood(_data):
 
 
 def least_squares(_data):
-    sample = problem(80, 6, "splines")[0]
-    # For a smooth field the nearest matrix of the span is indefinite, so the cone binds.
-    points = np.random.default_rng(80).random((80, 2))
-    distances = cdist(points, points)
-    sample = np.exp(-((distances / 0.4) ** 2)) + 0.05 * sample
-    basis = np.array(covariance.polynomial_basis(distances, 5))
+    sample, basis = problem(80, 6, "splines")
+    # An indefinite matrix, so that the cone binds. Otherwise the Frobenius fit is one projection.
+    sample -= 0.4 * np.eye(80)
     for objective in ("frobenius", "spectral"):
-        job = f"{objective}, (80, 5)"
+        job = f"{objective}, (80, 6)"
         if importlib.util.find_spec("cvxpy") is None:
             yield Row(job, accuracy="CVXPY is not installed")
             continue

@@ -22,13 +22,18 @@ def minimise_norm(
     """The coefficients, by the "newton", "ellipsoid" or "bisection" `method`."""
     size = float(np.linalg.norm(sample))
     norm, matrices = Norm(sample, span.operator, spectral), span.operator.matrices
-    nearest, middle = span.nearest(sample), size * centre(span)
+    nearest = span.nearest(sample)
     least = Norm(sample, span.operator, spectral=False)(nearest)[0]
-    if least <= 1e-12 * size or (method == "newton" and not spectral):
-        # Without the cone, the optimum is `nearest`. A nudge lets a singular one be factored.
-        for point in (nearest, nearest + 1e-12 * middle):
-            if is_definite(span.operator.combine(point), 1e-14):
-                return point, Convergence("converged", 0.0, (norm(point)[0],))
+    # Without the cone, the optimum is then `nearest`.
+    is_projection = least <= 1e-12 * size or (method == "newton" and not spectral)
+    if is_projection and is_definite(span.operator.combine(nearest), 1e-12):
+        return nearest, Convergence("converged", 0.0, (norm(nearest)[0],))
+    middle = size * centre(span)
+    # A nudge lets a singular one be factored.
+    if is_projection and is_definite(
+        span.operator.combine(nudged := nearest + 1e-12 * middle), 1e-14
+    ):
+        return nudged, Convergence("converged", 0.0, (norm(nudged)[0],))
 
     blocks = [Block(np.zeros_like(sample), matrices), *bound_blocks(span.lower)]
     start, floor = middle / 2, _LEAST_SCALE * size
