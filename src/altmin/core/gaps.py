@@ -102,6 +102,11 @@ class Replicates:
         patterns = Patterns(cells, grouped.counts, starts_of(n_rows))
         return cls(values[keep], loadings[keep], patterns)
 
+    @property
+    def count(self) -> float:
+        """How many replicates have a value."""
+        return float(self.patterns.counts.sum())
+
     @cached_property
     def n_cells(self) -> float:
         """How many values were observed."""

@@ -30,7 +30,7 @@ def estimate_information(
     It is exact for complete data once there are as many probes as variables.
     """
     data = likelihood.replicates
-    n, n_replicates = data.values.shape[1], data.patterns.counts.sum()
+    n, n_replicates = data.values.shape[1], data.count
     n_probes = min(round(_PROBES * n * n_replicates / data.n_cells), _MOST_PROBES)
     n_probes = max(n_probes, min(n_probes << min(effort, 5), _MOST_ENTRIES // n))
     if len(data.patterns.counts) == 1:

@@ -246,9 +246,9 @@ class ConvexConcave:
     def round(self, precision: FloatArray, start: FloatArray, residual: float = 1.0) -> _Round:
         tangent = self.span.operator.traces(precision)
         surrogate = replace(self.deviance, tangent=tangent)
-        # Along a ray the minimum is known, where the two traces are equal.
-        scale = np.sqrt(surrogate(start).trace / (tangent @ start))
-        start = start * scale if residual > 0.1 else start
+        if residual > 0.1:
+            # Along a ray the minimum is known, where the two traces are equal.
+            start = start * np.sqrt(surrogate(start).trace / (tangent @ start))
         value = surrogate(start).objective
         if self.subproblem == "newton":
             controls = Controls(1e-4 * residual, 100, accelerate=False)

@@ -217,10 +217,7 @@ def _maximise(
 def _completed(likelihood: Likelihood, span: Span, inner: FloatArray) -> FloatArray:
     """The Y whose complete-data likelihood has the same gradient at `inner`."""
     matrix = span.operator.combine(inner)
-    slope = (
-        Evaluation(likelihood, matrix).gradient_matrix()
-        / likelihood.replicates.patterns.counts.sum()
-    )
+    slope = Evaluation(likelihood, matrix).gradient_matrix() / likelihood.replicates.count
     completed = matrix - product(product(matrix, slope), matrix)
     return np.asarray((completed + completed.T) / 2)
 
@@ -235,5 +232,5 @@ def _diagnose(likelihood: Likelihood, span: Span, inner: FloatArray) -> Diagnost
             steps = np.diag(1e-5 / np.sqrt(model(inner).curvature(0, True).diagonal()))
             changes = [model(inner + s).gradient() - model(inner - s).gradient() for s in steps]
             hessian = np.array(changes) / (2 * steps.diagonal()[:, None])
-    n_replicates = float(likelihood.replicates.patterns.counts.sum())
+    n_replicates = likelihood.replicates.count
     return diagnose(sample, span, inner, n_replicates, (hessian + hessian.T) / 2)

@@ -49,7 +49,7 @@ def _bootstrap(solution: Solution) -> Bands:
     with blas_threads_for(len(problem.network)):
         point = model(parameters)
         gradient, information = point.gradient(), point.curvature(3, True)
-        n_times = int(model.likelihood.replicates.patterns.counts.sum())
+        n_times = int(model.likelihood.replicates.count)
         if n_times < LEAST_TIMES:
             # Too few to resample, so take them for independent and Gaussian.
             scales = np.sqrt(information.diagonal()) + 1e-300
@@ -72,7 +72,7 @@ def _bootstrap(solution: Solution) -> Bands:
         steps[:, 0] = np.log1p(np.maximum(steps[:, 0], 1e-9 - 1))
     draws = np.clip(parameters + steps, model.lower, np.maximum(model.walls, parameters))
 
-    reach = float(problem.network.to_chords(np.array(problem.network.diameter)))
+    reach = problem.network.longest_chord
     chords = 2 * reach * np.linspace(0, 1, 241) ** 2
     # The first row is the fit itself.
     curves = np.array([family.curve(draw)(chords) for draw in (parameters, *draws)])

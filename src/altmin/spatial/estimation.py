@@ -109,6 +109,12 @@ class Problem:
             self, best.coefficients, means, drift, point.mean_covariance, point.loglik, convergence
         )
 
+    def with_anisotropy(self) -> Self:
+        """The same data, already centred and grouped, with the metric's parameters too."""
+        other = replace(self, stretched=True)
+        vars(other).update(order=self.order, _centred=self._centred)
+        return other
+
     def on(self, rows: FloatArray) -> Self:
         """The same curves for other `rows`, which have had their means taken off."""
         other = replace(self, values=rows, mean="zero", reml=False)
@@ -164,7 +170,7 @@ class Solution:
             problem.reml and problem.mean == "constant" and isinstance(self.shape, GaussianMixture)
         ):
             return self
-        if problem.model.likelihood.replicates.patterns.counts.sum() > 1:
+        if problem.model.likelihood.replicates.count > 1:
             return self
         solved = problem.solve(Controls(0, 0), np.append(0.0, self.parameters[1:]))
         return replace(

@@ -85,13 +85,8 @@ def fit(
     require_choice("transform", transform, (None, "sqrt", "log"))
     require_count("`harmonics`", harmonics, least=0)
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
-    names = (
-        (covariates,)
-        if isinstance(covariates, str)
-        else ()
-        if covariates is None
-        else tuple(covariates)
-    )
+    covariates = [covariates] if isinstance(covariates, str) else covariates
+    names = () if covariates is None else tuple(covariates)
     given = Observations.parse(observations, SiteTable.parse(sites, names))
     data, left_out = screen(given.in_time_order())
     network, per_time = data.network, np.count_nonzero(~np.isnan(data.values), axis=1)

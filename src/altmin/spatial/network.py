@@ -157,6 +157,10 @@ class Network:
     def diameter(self) -> float:
         return self.extremes[1]
 
+    @property
+    def longest_chord(self) -> float:
+        return float(self.to_chords(np.array(self.diameter)))
+
     def to_chords(self, distances: FloatArray) -> FloatArray:
         """Straight-line distances, from the great-circle ones that users give on the globe."""
         if not self.geographic:

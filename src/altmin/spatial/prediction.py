@@ -75,7 +75,7 @@ class Predictor:
         positions, fitted = np.full(len(targets), -1), self.network
         gaps = targets.sq_chords(fitted)
         # Coordinates may have been through float32 or a text file.
-        is_near = gaps <= (1e-5 * float(fitted.to_chords(np.array(fitted.diameter)))) ** 2
+        is_near = gaps <= (1e-5 * fitted.longest_chord) ** 2
         if (near := np.flatnonzero(is_near.any(axis=1))).size:
             found = gaps[near].argmin(axis=1)
             if (

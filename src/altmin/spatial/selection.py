@@ -49,7 +49,7 @@ def solve(problem: Problem, anisotropy: object, controls: Controls) -> Solution:
         pilot = solve(part, anisotropy, _ROUGH)
         if not pilot.problem.stretched:
             return problem.solve(controls)
-        stretched = replace(problem, stretched=True)
+        stretched = problem.with_anisotropy()
         starts = stretched.family.starts(stretched.variance)
         start = np.append(starts[len(starts) // 2][:-2], pilot.parameters[-2:])
         return stretched.solve(controls, start)
@@ -57,7 +57,7 @@ def solve(problem: Problem, anisotropy: object, controls: Controls) -> Solution:
     plain = problem.solve(controls if anisotropy == "auto" else _ROUGH)
     if anisotropy == "auto" and not plain.convergence.converged:
         return plain
-    trial = replace(problem, stretched=True).solve(_ROUGH, np.append(plain.parameters, [0.0, 0.0]))
+    trial = problem.with_anisotropy().solve(_ROUGH, np.append(plain.parameters, [0.0, 0.0]))
     if anisotropy == "auto":
         if plain.convergence.history[-1] - trial.convergence.history[-1] < _LEAST_GAIN:
             return plain
