@@ -7,7 +7,7 @@ from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError,
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from altmin import covariance, plot, spatial
+    from altmin import correlation, covariance, plot, spatial
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -18,6 +18,7 @@ __all__ = [
     "DataWarning",
     "InfeasibleError",
     "InputError",
+    "correlation",
     "covariance",
     "load",
     "plot",
@@ -28,7 +29,7 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {"load": "loading", "read_table": "io.reader"}
-    | {name: name for name in ("covariance", "plot", "spatial")},
+    | {name: name for name in ("correlation", "covariance", "plot", "spatial")},
 )
 
 

@@ -26,7 +26,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 Out = Annotated[Path | None, typer.Option(help="Save the model here, for `altmin.load`.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw a figure: .png, .svg, .pdf or .jpg.")]
 TOL = typer.Option(help="The residual at which the fit has converged.")
-MaxSweeps = Annotated[int, typer.Option(help="The most sweeps that the fit may take.")]
+MAX_SWEEPS = typer.Option(help="The most sweeps that the fit may take.")
+MaxSweeps = Annotated[int, MAX_SWEEPS]
 
 Separator = Annotated[str | None, reading_option("The text between cells.")]
 Decimal = Annotated[str | None, reading_option("The decimal mark, '.' or ','.")]
@@ -80,6 +81,11 @@ def read_main(path: Path, reading: dict[str, Any]) -> Any:
     """A command's main table, as its `reading` options say."""
     settings = {name: reading[name] for name in ("header", *_DIALECT)}
     return read(path, missing=reading["missing"] or (), **settings)
+
+
+def read_beside(path: Path, reading: dict[str, Any]) -> Any:
+    """A file that is laid out like the main one."""
+    return read(path, header=reading["header"], decimal=reading["decimal"])
 
 
 def read_sites(path: Path | None, reading: dict[str, Any]) -> Any:

@@ -1,45 +1,56 @@
 """Checks and small operations on symmetric matrices."""
 
+from typing import Any
+
 import numpy as np
 
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.errors import InputError
-from altmin.core.jit import kernel
 
 #: Relative to the largest entry. It allows for float32, and for text with seven digits.
 _ROUNDING = 1e-6
 
 
-def symmetrised(matrix: FloatArray, what: str, out: FloatArray | None = None) -> FloatArray:
-    """A copy of `matrix` with rounding averaged out of it. It must be finite and symmetric."""
+def require_square(matrix: FloatArray, what: str) -> None:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise InputError(f"{what} has shape {matrix.shape}, but must be a square matrix.")
-    out = np.empty(matrix.shape) if out is None else out
-    out[...] = matrix
-    if _is_finite_and_symmetric(out):
-        return out
+
+
+def averaged(
+    matrix: FloatArray, what: str, *, gaps: bool = False, labels: Any = None, units: Any = None
+) -> FloatArray:
+    """A symmetric copy of a `matrix` whose two sides differ only by rounding.
+
+    With `gaps`, NaN is allowed, and an entry given on one side holds for both. `units` has the
+    size of each entry, where the largest is no guide to the others.
+    """
+    require_square(matrix, what)
+
+    def first(faults: BoolArray) -> tuple[int, int, str, str]:
+        i, j = np.argwhere(faults)[0].tolist()
+        a, b = (i, j) if labels is None else (labels[i], labels[j])
+        return i, j, f"({a}, {b})", f"({b}, {a})"
+
+    mirrored = np.array(matrix.T, order="C")
     if not np.isfinite(matrix).all():
-        i, j = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(f"{what} must be finite, but entry ({i}, {j}) is {matrix[i, j]}.")
-    excess = np.abs(matrix - matrix.T)
-    i, j = np.unravel_index(excess.argmax(), excess.shape)
-    if excess[i, j] > _ROUNDING * np.abs(matrix).max():
+        if (faults := np.isinf(matrix) if gaps else ~np.isfinite(matrix)).any():
+            i, j, entry, _ = first(faults)
+            raise InputError(f"{what} must be finite, but entry {entry} is {matrix[i, j]}.")
+        matrix = np.where(np.isnan(matrix), mirrored, matrix)
+        mirrored = np.array(matrix.T, order="C")
+    excess = np.abs(matrix - mirrored)
+    if not (excess > 0).any():
+        return mirrored
+    sizes = np.nanmax(np.abs(matrix)) if units is None else np.maximum(units, np.abs(matrix))
+    if (faults := excess > _ROUNDING * sizes).any():
+        i, j, entry, opposite = first(faults & (excess == excess[faults].max()))
         raise InputError(
-            f"{what} must be symmetric, but entries ({i}, {j}) and ({j}, {i}) are {matrix[i, j]:g} "
+            f"{what} must be symmetric, but entries {entry} and {opposite} are {matrix[i, j]:g} "
             f"and {matrix[j, i]:g}. If that is rounding, average it with its transpose."
+            + " To give one triangle, leave the other empty (NaN)."
+            * gaps
         )
-    return np.divide(matrix + matrix.T, 2, out=out)
-
-
-@kernel
-def _is_finite_and_symmetric(matrix: FloatArray) -> bool:
-    size, tile, faults = len(matrix), 32, 0
-    for top in range(0, size, tile):
-        for left in range(0, top + 1, tile):
-            for i in range(top, min(top + tile, size)):
-                for j in range(left, min(left + tile, size)):
-                    faults += (matrix[i, j] != matrix[j, i]) | (abs(matrix[i, j]) == np.inf)
-    return faults == 0
+    return (matrix + mirrored) / 2
 
 
 def floored_inverse(matrix: FloatArray, floor: float) -> FloatArray:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
-from altmin.core.symmetric import symmetrised
+from altmin.covariance.symmetry import symmetrised
 from altmin.io.labels import label_texts
 from altmin.io.matrices import is_default, reordered, row_order, square_matrix
 

@@ -10,7 +10,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Callback, Controls, Convergence
 from altmin.core.errors import InputError, require_choice
 from altmin.core.resources import blas_threads_for
-from altmin.core.symmetric import floored_inverse, symmetrised
+from altmin.core.symmetric import floored_inverse
 from altmin.covariance import methods
 from altmin.covariance.bases import checked_basis
 from altmin.covariance.diagnostics import diagnose
@@ -19,6 +19,7 @@ from altmin.covariance.objectives import Deviance
 from altmin.covariance.results import Fit
 from altmin.covariance.span import Span
 from altmin.covariance.starts import inside, is_definite
+from altmin.covariance.symmetry import symmetrised
 from altmin.io.matrices import square_matrix
 
 # The methods that apply, by objective and trust region.

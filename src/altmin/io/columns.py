@@ -19,6 +19,10 @@ _IDENTIFIER_NAMES = {kind + ending for kind in _KINDS for ending in ("", "id", "
 _ONLY_AN_IDENTIFIER = r"^(0\d+|\d{16,})$"
 
 
+def is_identifier_name(name: str) -> bool:
+    return plain_name(name) in _IDENTIFIER_NAMES
+
+
 def typed_table(
     grid: Grid, *, header: bool | None, decimal: str | None, missing: Collection[str], point: bool
 ) -> pd.DataFrame:
@@ -34,7 +38,7 @@ def typed_table(
     # All cells are judged at once, column after column, since a table may be very wide.
     flat, shape = pa.concat_arrays(columns), (len(columns), len(columns[0]))
     blank = np.asarray(pc.equal(flat, "")).reshape(shape)
-    named_as_id = np.array([plain_name(str(name)) in _IDENTIFIER_NAMES for name in names])
+    named_as_id = np.array([is_identifier_name(str(name)) for name in names])
     if decimal is None:
         measured = flat.filter(np.repeat(~named_as_id, shape[1])) if named_as_id.any() else flat
         decimal = cells.decimal_mark(measured, point_is_usual=point)
@@ -68,6 +72,9 @@ def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
     if not (cells.is_number(first) | cells.is_gap(first)).all():
         return True
     names = [name for name in first.to_pylist() if name]
+    # The first row of a lower triangle.
+    if len(names) == 1 < len(columns) and first[0].as_py():
+        return False
     if len(set(names)) < len(names) or not all(map(str.isdigit, names)):
         return False
     if sum(cells.matches(column[:50], "[.,]").any() for column in columns) * 2 > len(columns) > 2:

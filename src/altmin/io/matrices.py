@@ -28,6 +28,7 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )
     values, labels = numeric_columns(frame, what[0].lower() + what[1:], frame.index), frame.columns
+    values = _right_aligned(values)
     if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
     require_distinct(labels, "variable")
@@ -35,12 +36,56 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
     if (rows >= 0).all():
         values = values[rows]
     elif not (_counts_rows(frame.index) or _counts_rows(labels)):
-        raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
+        if (whole := _with_diagonal(values, rows, labels, frame.index)) is None:
+            raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
+        values, labels = whole
     # People type one triangle.
     gaps, upper = np.isnan(values), np.triu(np.ones(values.shape, dtype=bool), 1)
     if len(values) > 2 and ((gaps == upper).all() or (gaps == upper.T).all()):
         values = np.where(gaps, values.T, values)
     return values, labels
+
+
+def _right_aligned(values: FloatArray) -> FloatArray:
+    """An upper triangle in its place, if it was typed with each row starting at the left."""
+    upper = np.triu(np.ones(values.shape, dtype=bool))
+    if len(values) < 3 or (np.isnan(values) == upper[:, ::-1]).any():
+        return values
+    aligned = np.full(values.shape, np.nan)
+    aligned[upper] = values[upper[:, ::-1]]
+    return aligned
+
+
+def _with_diagonal(
+    values: FloatArray, rows: IntArray, columns: "pd.Index[Any]", index: "pd.Index[Any]"
+) -> tuple[FloatArray, "pd.Index[Any]"] | None:
+    """The whole matrix, for a triangle without the row and column that only its diagonal needs."""
+    size = len(values)
+    if (rows == np.arange(size) - 1).all() and np.isnan(values[np.triu_indices(size, 1)]).all():
+        return np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan), columns.append(index[-1:])
+    if (
+        rows[-1] < 0
+        and (rows[:-1] == np.arange(1, size)).all()
+        and np.isnan(values[np.tril_indices(size, -1)]).all()
+    ):
+        return np.pad(values, ((0, 1), (1, 0)), constant_values=np.nan), index.append(columns[-1:])
+    return None
+
+
+def labelled_vector(vector: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"] | None:
+    """The entries and labels of one row or column of numbers, or None for a matrix."""
+    if isinstance(vector, pd.Series):
+        vector = vector.to_frame()
+    if (frame := as_frame(vector)) is None:
+        values = np.squeeze(numeric_array(vector, what))
+        return (np.atleast_1d(values), None) if values.ndim < 2 else None
+    if frame.shape[1] == 2 and (is_wording(frame.iloc[:, 0]) or len(frame) > 2):
+        frame = frame.set_axis(pd.Index(frame.iloc[:, 0]), axis=0).iloc[:, 1:]
+    if 1 not in frame.shape:
+        return None
+    labels = frame.index if len(frame) > 1 else frame.columns
+    require_distinct(labels, "variable")
+    return numeric_columns(frame, what, frame.index).ravel(), labels
 
 
 def is_default(index: "pd.Index[Any]") -> bool:

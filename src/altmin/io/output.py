@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def table_format(path: Path) -> str:
     return ending
 
 
-def write_table(table: "pd.DataFrame", path: Path | None) -> None:
+def write_table(table: "pd.DataFrame", path: Path | None, *, header: bool = True) -> None:
     """Write `table` without its index to `path`, or as CSV to standard output."""
     ending = ".csv" if path is None else table_format(path)
     if ending == ".parquet" and path is not None:
@@ -57,8 +58,18 @@ def write_table(table: "pd.DataFrame", path: Path | None) -> None:
         table[name] = column
     with nullcontext(sys.stdout.buffer) if path is None else atomic_file(path) as stream:
         table.rename(columns=_inert).to_csv(
-            stream, index=False, sep="\t" if ending == ".tsv" else ","
+            stream, index=False, header=header, sep="\t" if ending == ".tsv" else ","
         )
+
+
+def write_matrix(values: FloatArray, labels: "pd.Index[Any] | None", path: Path) -> None:
+    """Write a square matrix so that it reads back the same, with or without labels."""
+    import pandas as pd
+
+    table = pd.DataFrame(values, columns=labels)
+    if labels is not None:
+        table.insert(0, "", labels)
+    write_table(table, path, header=labels is not None)
 
 
 def _inert(cell: object) -> object:

@@ -1,17 +1,42 @@
 """Figures, as functions of a result. Each returns a Matplotlib figure."""
 
-from altmin.plot.covariance import matrix_fit
-from altmin.plot.files import save
-from altmin.plot.maps import prediction_map, site_map
-from altmin.plot.report import report
-from altmin.plot.spatial import covariance_curve, directional_curves
+from typing import TYPE_CHECKING
+
+from altmin.core.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from altmin.plot.correlation import repair_changes
+    from altmin.plot.covariance import matrix_fit
+    from altmin.plot.files import save
+    from altmin.plot.maps import prediction_map, site_map
+    from altmin.plot.page import report
+    from altmin.plot.spatial import covariance_curve, directional_curves
 
 __all__ = [
     "covariance_curve",
     "directional_curves",
     "matrix_fit",
     "prediction_map",
+    "repair_changes",
     "report",
     "save",
     "site_map",
 ]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "covariance_curve": "spatial",
+        "directional_curves": "spatial",
+        "matrix_fit": "covariance",
+        "prediction_map": "maps",
+        "repair_changes": "correlation",
+        "report": "page",
+        "save": "files",
+        "site_map": "maps",
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

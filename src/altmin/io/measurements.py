@@ -1,0 +1,93 @@
+"""A table of rows × variables, split into its measurements and the columns that label them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from altmin.core.arrays import FloatArray
+from altmin.core.errors import InputError, listing
+from altmin.io.columns import is_identifier_name
+from altmin.io.labels import find_labels, label_texts, plain_name, require_distinct
+from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
+
+_COUNTER_NAMES = re.compile(r"|unnamed\d*|index|rownames|rown(o|umber)?|row|obs|date|time")
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """`values` is rows × variables. A table gives `frame`, and the variables' `positions` in it."""
+
+    values: FloatArray
+    frame: pd.DataFrame | None = None
+    positions: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, table: Any, columns: Sequence[Any] | None = None, what: str = "the data") -> Self:
+        """Take these `columns`, or all but text, dates, identifiers and row numbers."""
+        columns = [columns] if isinstance(columns, str | int) else columns
+        frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
+        if frame is None:
+            values = numeric_array(table, what.capitalize())
+            if values.ndim not in (1, 2) or not values.size:
+                raise InputError(f"The shape of {what} is {values.shape}, not rows × variables.")
+            values = values.reshape(len(values), -1)
+            return cls(
+                values if columns is None else values[:, _find(columns, range(values.shape[1]))]
+            )
+        if columns is None:
+            positions = [k for k in range(frame.shape[1]) if not _is_label(frame, k)]
+        else:
+            positions = _find(columns, frame.columns)
+        if not (positions and len(frame)):
+            raise InputError(f"There are no measurements in {what}: no rows, or no numeric column.")
+        chosen = frame.iloc[:, positions]
+        require_distinct(chosen.columns, "variable")
+        return cls(numeric_columns(chosen, what, frame.index), frame, positions)
+
+    @property
+    def columns(self) -> "pd.Index[Any] | None":
+        return None if self.frame is None else self.frame.columns[list(self.positions)]
+
+    @property
+    def names(self) -> list[str]:
+        return label_texts(range(self.values.shape[1]) if self.columns is None else self.columns)
+
+    @property
+    def carried(self) -> list[str]:
+        """The names of the other columns."""
+        names = [] if self.frame is None else label_texts(self.frame.columns)
+        return np.delete(np.array(names, dtype=object), list(self.positions)).tolist()  # type: ignore[no-any-return]
+
+
+def _find(wanted: Sequence[Any], among: Any) -> list[int]:
+    positions = find_labels(wanted, among)
+    if (positions < 0).any():
+        absent = np.array(label_texts(wanted))[positions < 0]
+        raise InputError(f"There is no column {listing(absent)}, only {listing(among)}.")
+    return positions.tolist()  # type: ignore[no-any-return]
+
+
+def _is_label(frame: pd.DataFrame, position: int) -> bool:
+    column, name = frame.iloc[:, position], frame.columns[position]
+    if column.dtype.kind == "f" and not column.iloc[:1].map(float.is_integer, "ignore").all():
+        return False
+    if (
+        isinstance(column.dtype, pd.CategoricalDtype)
+        or column.dtype.kind in "Mm"
+        or is_wording(column)
+    ):
+        return True
+    if isinstance(name, str) and (
+        is_identifier_name(name) or re.search(r"([ _.](id|ID|Id)|[a-z](ID|Id))$", name)
+    ):
+        return True
+    if column.dtype.kind == "O":
+        return bool(column.astype("string").str.fullmatch(r"0\d+|\d{16,}").any())
+    steps = np.diff(column.to_numpy(dtype=float, na_value=np.nan))
+    if isinstance(name, str) and _COUNTER_NAMES.fullmatch(plain_name(name)):
+        return not plain_name(name) or bool((steps > 0).all())
+    return frame.shape[1] > 1 and len(steps) > 8 and bool((steps == 1).all())
