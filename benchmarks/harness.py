@@ -1,8 +1,12 @@
 """Timing two sides fairly, and the rows of the table."""
 
 import math
+import shutil
+import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,34 @@ def race(*sides, rounds=3):
                 results[i] = side()
                 best[i] = min(best[i], time.perf_counter() - start)
     return best, results
+
+
+class RSession:
+    """One R process, so that its side of a race pays for neither start-up nor files."""
+
+    def __init__(self, library):
+        self._folder = tempfile.TemporaryDirectory()
+        self._process = subprocess.Popen(
+            ["R", "--no-echo", "--no-save"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.number(f"{{suppressMessages(library({library})); 0}}")
+
+    @classmethod
+    def if_installed(cls, library):
+        probe = ["Rscript", "-e", f"library({library})"]
+        found = (
+            shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
+        )
+        return cls(library) if found else None
+
+    def assign(self, name, matrix):
+        matrix.T.tofile(path := Path(self._folder.name) / name)
+        read = f"readBin('{path.as_posix()}', 'double', {matrix.size})"
+        self.number(f"{{{name} <- matrix({read}, {len(matrix)}); 0}}")
+
+    def number(self, expression):
+        print(f"cat(sprintf('%.17g\\n', {expression}))", file=self._process.stdin, flush=True)
+        return float(self._process.stdout.readline())

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import correlation_repair
 import covariance_fit
 import spatial_use
 import startup
@@ -16,6 +17,7 @@ GROUPS = {
     "kriging": spatial_use.kriging,
     "likelihood": covariance_fit.likelihood,
     "norms": covariance_fit.least_squares,
+    "correlation": correlation_repair.rows,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]
@@ -27,8 +29,8 @@ def main():
     parser.add_argument(
         "--data",
         type=Path,
-        default=Path(__file__).parents[2] / "shared" / "data" / "spatial",
-        help="a folder per network, each with observations.csv and sites.csv",
+        default=Path(__file__).parents[2] / "shared" / "data",
+        help="the folder of real data sets, laid out as docs/speed.md says",
     )
     arguments = parser.parse_args()
     for cells in (HEADER, ["---"] * len(HEADER)):

@@ -72,7 +72,7 @@ def beside_gpboost(name, observations, sites):
 def real_tables(data):
     """Each real set's name, with its observations and sites if it is there."""
     for name in REAL_SETS:
-        paths = [data / name / file for file in ("observations.csv", "sites.csv")]
+        paths = [data / "spatial" / name / file for file in ("observations.csv", "sites.csv")]
         tables = [altmin.read_table(path) for path in paths if path.exists()]
         yield name, (tables[0].set_index("date"), tables[1]) if tables else None
 

@@ -24,7 +24,7 @@ def first_use(*command):
 
 def rows(data):
     with tempfile.TemporaryDirectory() as scratch:
-        folder = data / "german_pm10"
+        folder = data / "spatial" / "german_pm10"
         if not folder.is_dir():
             run(ALTMIN, "demo", "--out", folder := Path(scratch) / "demo")
         fit = (
@@ -35,10 +35,15 @@ def rows(data):
             "--sites",
             folder / "sites.csv",
         )
+        (matrix := Path(scratch) / "matrix.csv").write_text("1,.9,.7\n.9,1,-.4\n.7,-.4,1\n")
         jobs = {
             "`altmin --help`": (partial(run, ALTMIN, "--help"), 0.5),
             f"`altmin spatial fit`, {folder.name}": (partial(run, *fit), 2.5),
             "the same, first use after installing": (partial(first_use, *fit), 25),
+            "`altmin correlation nearest`": (
+                partial(run, ALTMIN, "correlation", "nearest", matrix),
+                2.5,
+            ),
         }
         imports = partial(run, sys.executable, "-c", "import numpy, scipy.linalg, pandas")
         (baseline, *times), _ = race(imports, *(job for job, _ in jobs.values()), rounds=4)

@@ -11,14 +11,19 @@ from scipy.stats import multivariate_normal
 
 import altmin
 
-REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "spatial"
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def real_folder(name):
+    if not (REAL_DATA / name).is_dir():
+        pytest.skip(f"the {name} data are not distributed with altmin")
+    return REAL_DATA / name
 
 
 def real_files(name):
     """The paths of a real network's observations and sites."""
-    if not (REAL_DATA / name).is_dir():
-        pytest.skip(f"the {name} data set is not distributed with altmin")
-    return REAL_DATA / name / "observations.csv", REAL_DATA / name / "sites.csv"
+    folder = real_folder(f"spatial/{name}")
+    return folder / "observations.csv", folder / "sites.csv"
 
 
 def loglik(values, covariance, mean=0.0):
@@ -92,3 +97,18 @@ def deviance(matrix, sample_cov):
         2 * np.log(np.linalg.cholesky(matrix).diagonal()).sum()
         + np.linalg.solve(matrix, sample_cov).trace()
     )
+
+
+def mirrored(matrix):
+    """The part above the diagonal, on both sides of it."""
+    return np.triu(matrix, 1) + np.triu(matrix, 1).T
+
+
+def noisy_correlation(rng, size):
+    return mirrored(rng.uniform(-1, 1, (size, size))) + np.eye(size)
+
+
+def assert_valid_correlation(matrix):
+    assert (matrix == matrix.T).all()
+    assert (matrix.diagonal() == 1).all()
+    np.linalg.cholesky(matrix)

@@ -43,8 +43,8 @@ def solve(problem: Problem, method: str, controls: Controls) -> Solution:
     is_plain = not (problem.has_bounds or problem.has_entry_weights)
     point: Point
     if method == "projections":
-        point = ProjectedPoint.start(problem)
-        point, ending = iterate(_checked(ProjectedPoint.projected), point, controls)
+        start: Any = ProjectedPoint.start(problem)
+        point, ending = iterate(_checked(ProjectedPoint.projected), start, controls)
         ending = replace(ending, status="feasible") if ending.converged else ending
     elif method == "dykstra":
         kind = EntryPoint if problem.has_entry_weights else DykstraPoint

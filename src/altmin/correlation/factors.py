@@ -21,7 +21,7 @@ from altmin.correlation.convex import Solution
 from altmin.correlation.problem import Problem, with_unit_diagonal
 
 #: Bounds are met this much more closely than `tol`, so that rounding to them keeps the rank.
-_STRICTNESS = 1e5
+_STRICTNESS = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class _Rows:
     def _unrest(self) -> float:
         if self.rows.shape[1] == 1:
             return max(float(self.problem.xp.max(self._gains)), 0.0) / self.problem.size
-        rounding = 100 * EPSILON * self.penalty * self.problem.has_bounds
+        rounding = 4 * EPSILON * self.penalty * self.problem.has_bounds
         return max(
             norm(self._tangent(self._pull) / self._row_weights) / self.problem.size - rounding, 0.0
         )
@@ -118,7 +118,7 @@ class _Rows:
         return self._flipped() if self.rows.shape[1] == 1 else self._newton_step()
 
     def _with_new_multipliers(self) -> "_Rows":
-        growth = 10 if self.breach > 0.1 * self.last_breach else 1
+        growth = 10 if self.breach > 0.3 * self.last_breach else 1
         if self.penalty * growth > 1e9:
             raise Stop("stalled")
         shifts = self._excess(self.matrix) / growth

@@ -67,7 +67,7 @@ class Repair:
             return self.original, self.values
         variances = self.values.diagonal()
         units = outer(np.sqrt(np.where(variances > 0, variances, np.inf)))
-        return np.asarray(self.original / units), np.asarray(self.values / units)
+        return (self.original / units).astype(float), (self.values / units).astype(float)
 
     @cached_property
     def spectra(self) -> tuple[FloatArray, FloatArray]:

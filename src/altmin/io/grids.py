@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import pyarrow.csv
 from altmin.core.errors import InputError, listing
 from altmin.io import cells
 from altmin.io.labels import label_text
+from altmin.io.triangles import padded_triangle
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 # In order of preference, as a comma may also be a decimal mark.
@@ -35,8 +36,9 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
     text = data.decode(encoding)
     head = list(islice(io.StringIO(text[: 2**22], newline=""), _HEAD_LINES))
-    if (triangle := _triangle(text, head, separator)) is not None:
-        return triangle
+    for mark in _SEPARATORS + " " if separator is None else [separator]:
+        if len(mark) == 1 and (padded := padded_triangle(text, head, mark)):
+            return _grid_of(padded), mark
     separator = separator or _sniff_separator(head)
     if separator == " " or len(separator) > 1:
         text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
@@ -55,34 +57,6 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
         first_row = ["", *first_row] if has_last else [*first_row, ""]
     body = text[sum(map(len, head[:n_lines])) :]
     return (first_row, _split_rows(body, separator, len(first_row), n_lines)), separator
-
-
-def _triangle(text: str, head: list[str], separator: str | None) -> tuple[Grid, str] | None:
-    """The grid, if each row is one cell longer than the last, or each is one shorter."""
-
-    def split(lines: Iterable[str], mark: str) -> list[list[str]]:
-        trimmed = filter(None, (line.strip(" \r\n") for line in lines))
-        return list(csv.reader(trimmed, delimiter=mark, skipinitialspace=True))
-
-    def stairs(rows: list[list[str]]) -> int:
-        """How many rows at the end are steps."""
-        steps = np.diff([len(row) for row in rows])[::-1]
-        is_step = (steps == steps[:1]) & (np.abs(steps) == 1)
-        return 1 + int(np.cumprod(is_step).sum())
-
-    for mark in separator or _SEPARATORS + " " if len(separator or " ") == 1 else ():
-        if not 2 * stairs(first := split(head, mark)) > len(first) > 2:
-            continue
-        rows = split(io.StringIO(text, newline=""), mark)
-        above, rows = rows[: -stairs(rows)], rows[-stairs(rows) :]
-        short, width = sorted((len(rows[0]), len(rows[-1])))
-        if short > 3 or 2 * len(rows) <= len(first) or not any(map(_has_number, rows[:2])):
-            continue
-        if above and len(above[-1]) >= max(width - 1, 2):
-            width = max(width, len(above[-1]))
-            rows = [[""] * (width - len(above[-1])) + above[-1], *rows]
-        return _grid_of([row + [""] * (width - len(row)) for row in rows]), mark
-    return None
 
 
 def _grid_of(rows: list[list[str]]) -> Grid:

@@ -9,12 +9,13 @@ from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
 from altmin.io.labels import find_labels, require_distinct
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
+from altmin.io.triangles import right_aligned, with_diagonal
 
 
 def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"]:
     """The entries and labels of a matrix. A table's row labels may be one of its columns."""
     if type(matrix) is np.ndarray and matrix.dtype == float:
-        return matrix, None
+        return right_aligned(matrix), None
     frame = as_frame(matrix)
     if frame is None:
         return numeric_array(matrix, what), None
@@ -28,7 +29,7 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )
     values, labels = numeric_columns(frame, what[0].lower() + what[1:], frame.index), frame.columns
-    values = _right_aligned(values)
+    values = right_aligned(values)
     if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
     require_distinct(labels, "variable")
@@ -36,7 +37,7 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
     if (rows >= 0).all():
         values = values[rows]
     elif not (_counts_rows(frame.index) or _counts_rows(labels)):
-        if (whole := _with_diagonal(values, rows, labels, frame.index)) is None:
+        if (whole := with_diagonal(values, rows, labels, frame.index)) is None:
             raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
         values, labels = whole
     # People type one triangle.
@@ -44,32 +45,6 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
     if len(values) > 2 and ((gaps == upper).all() or (gaps == upper.T).all()):
         values = np.where(gaps, values.T, values)
     return values, labels
-
-
-def _right_aligned(values: FloatArray) -> FloatArray:
-    """An upper triangle in its place, if it was typed with each row starting at the left."""
-    upper = np.triu(np.ones(values.shape, dtype=bool))
-    if len(values) < 3 or (np.isnan(values) == upper[:, ::-1]).any():
-        return values
-    aligned = np.full(values.shape, np.nan)
-    aligned[upper] = values[upper[:, ::-1]]
-    return aligned
-
-
-def _with_diagonal(
-    values: FloatArray, rows: IntArray, columns: "pd.Index[Any]", index: "pd.Index[Any]"
-) -> tuple[FloatArray, "pd.Index[Any]"] | None:
-    """The whole matrix, for a triangle without the row and column that only its diagonal needs."""
-    size = len(values)
-    if (rows == np.arange(size) - 1).all() and np.isnan(values[np.triu_indices(size, 1)]).all():
-        return np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan), columns.append(index[-1:])
-    if (
-        rows[-1] < 0
-        and (rows[:-1] == np.arange(1, size)).all()
-        and np.isnan(values[np.tril_indices(size, -1)]).all()
-    ):
-        return np.pad(values, ((0, 1), (1, 0)), constant_values=np.nan), index.append(columns[-1:])
-    return None
 
 
 def labelled_vector(vector: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"] | None:
