@@ -19,6 +19,7 @@ MATRIX = np.array(
 FULL = ",a,b,c,d\na,1,.9,.7,.2\nb,.9,1,-.4,.1\nc,.7,-.4,1,.5\nd,.2,.1,.5,1\n"
 TYPED = {
     "full": FULL,
+    "remarks": FULL.replace("\n", ",checked\n"),
     "lower": ",a,b,c,d\na,1,,,\nb,.9,1,,\nc,.7,-.4,1,\nd,.2,.1,.5,1\n",
     "upper": ",a,b,c,d\na,1,.9,.7,.2\nb,,1,-.4,.1\nc,,,1,.5\nd,,,,1\n",
     "short rows": "Stress test\n\n,a,b,c,d\na,1\nb,.9,1\nc,.7,-.4,1\nd,.2,.1,.5,1\n",

@@ -67,7 +67,8 @@ class Repair:
             return self.original, self.values
         variances = self.values.diagonal()
         units = outer(np.sqrt(np.where(variances > 0, variances, np.inf)))
-        return (self.original / units).astype(float), (self.values / units).astype(float)
+        after: Any = self.values / units
+        return self.original / units, after
 
     @cached_property
     def spectra(self) -> tuple[FloatArray, FloatArray]:

@@ -19,12 +19,17 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
     frame = as_frame(matrix)
     if frame is None:
         return numeric_array(matrix, what), None
-    if frame.shape[1] == len(frame) + 1:
-        at = int(np.argmax([is_wording(frame.iloc[:, k]) for k in range(frame.shape[1])]))
-        others = np.arange(frame.shape[1]) != at
-        frame = frame.set_axis(pd.Index(frame.iloc[:, at]), axis=0).iloc[:, others]
+    kinds = enumerate(frame.dtypes.tolist())
+    is_text = np.array([d.kind == "O" and is_wording(frame.iloc[:, k]) for k, d in kinds], bool)
+    if frame.shape[1] - is_text[1:].sum() == len(frame) + 1:
+        is_text[0] = True
+    if is_text.any():
+        # Of several columns of text, the others are remarks.
+        texts = [column for _, column in frame.iloc[:, is_text].items()]
+        names = max(texts, key=lambda column: (find_labels(column, frame.columns) >= 0).sum())
+        frame = frame.set_axis(pd.Index(names), axis=0).iloc[:, ~is_text]
     if frame.shape[0] != frame.shape[1]:
-        hint = " If its first row is data, give --no-header." * (frame.shape[1] == len(frame) + 2)
+        hint = " If its first row is data, give --no-header." * (frame.shape[1] == len(frame) + 1)
         raise InputError(
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )

@@ -31,7 +31,7 @@ def repair_changes(repair: correlation.Repair) -> Figure:
         )
     spectra.axhline(0, color="0.4", linewidth=0.8)
     # Linear through the negative eigenvalues, which the largest ones would otherwise flatten.
-    depth = 10 ** np.ceil(np.log10(max(-repair.spectra[0][0], 1e-3)))
+    depth = 10 ** np.floor(np.log10(max(-repair.spectra[0][0], 1e-3)))
     spectra.set_yscale("symlog", linthresh=depth)
     spectra.set(xlabel="rank", ylabel="eigenvalue")
     spectra.locator_params(axis="x", integer=True)
