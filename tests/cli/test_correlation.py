@@ -70,6 +70,47 @@ def test_option_files_match_by_label(run):
     assert_allclose(altmin.load("r.npz").matrix, expected.matrix)
 
 
+@pytest.mark.parametrize("labels", [[0.25, 0.5, 1, 2], ["NA", "EU", "+1", "=x"], [4, 3, 2, 1]])
+def test_labels_that_look_like_values_survive_a_round_trip(run, labels):
+    pd.DataFrame(MATRIX, labels, labels).to_csv("m.csv")
+    assert run("m.csv --out x.csv").exit_code == 0
+    fields = json.loads(run("x.csv --json").stdout)
+    assert_array_equal(fields["matrix"], correlation.nearest(MATRIX).matrix)
+    assert fields["labels"] == [str(label) for label in pd.Index(labels)]
+
+
+@pytest.mark.parametrize(
+    "text", ["1,.9,,.7\n.9,1,,.4\n,,,\n.7,.4,,1\n", ",.9,.7,.2\n,,.4,.3\n,,,.5\n,,,\n"]
+)
+def test_an_empty_row_keeps_its_place(run, text):
+    Path("m.csv").write_text(text)
+    assert np.shape(json.loads(run("m.csv --json").stdout)["matrix"]) == (4, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (".9\n.7,-.4\n.2,.3,.5\n", "leaves the diagonal out"),
+        (FULL.replace(".", "%"), "column 'a' of the matrix is '%9'"),
+        (FULL + "total,1,2,3,4\n", "5 rows and 4 columns"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused(run, text, message):
+    Path("m.csv").write_text(text)
+    assert message in run("m.csv").stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["1\n2\n3\n4\n", "d,4\na,1\nb,2\nc,3\n", ",0\nd,4\na,1\nb,2\nc,3\n", "w\n1\n2\n3\n4\n"]
+)
+def test_plain_weights_and_a_mask_of_words(run, text):
+    Path("w.csv").write_text(text)
+    pd.DataFrame(MATRIX == 0.5, list("abcd"), list("abcd")).to_csv("f.csv")
+    fields = json.loads(run("m.csv --weights w.csv --fixed f.csv --json").stdout)
+    expected = correlation.nearest(MATRIX, weights=[1, 2, 3, 4], fixed=MATRIX == 0.5)
+    assert_allclose(fields["matrix"], expected.matrix)
+
+
 def test_raw_data_covariances_and_shrinking(run, rng):
     data = np.where(rng.random((20, 6)) < 0.4, np.nan, rng.standard_normal((20, 6)))
     pd.DataFrame(data, columns=list("uvwxyz")).to_csv("data.csv")

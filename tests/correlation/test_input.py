@@ -95,6 +95,34 @@ def test_a_saved_repair_opens_whole(rng, tmp_path, options):
     assert (loaded.to_dict(), loaded.summary()) == (repair.to_dict(), repair.summary())
 
 
+def test_ways_to_say_that_an_entry_has_no_bound(rng):
+    matrix, free = noisy_correlation(rng, 5), np.eye(5, k=1) == 0
+    expected = correlation.nearest(matrix, lower=np.where(free, np.nan, 0.5)).matrix
+    for lower in (
+        np.ma.array(np.full((5, 5), 0.5), mask=free),
+        np.where(free, -np.inf, 0.5).tolist(),
+    ):
+        assert_array_equal(correlation.nearest(matrix, lower=lower).matrix, expected)
+
+
+def test_identifiers_are_not_variables(rng):
+    table = pd.DataFrame(rng.integers(0, 5, (12, 5)), columns=["a", "b", "acid", "year", "e"])
+    table = table.assign(respid=rng.permutation(12) * 7, Date=20240131 - 2 * np.arange(12))
+    with pytest.warns(altmin.DataWarning, match="left out: 'respid', 'Date'"):
+        assert len(correlation.from_data(table).matrix) == 5
+    assert list(correlation.from_data(table, columns=["respid", "a"]).matrix) == ["respid", "a"]
+
+
+def test_what_is_valid_stays_as_it_is(rng):
+    valid = correlation.nearest(noisy_correlation(rng, 5)).matrix
+    assert_array_equal(correlation.nearest(valid, weights=[1, 1, 0, 1, 1]).matrix, valid)
+    loadings = correlation.nearest(valid, rank=5).loadings
+    assert_allclose(loadings @ loadings.T, valid, atol=1e-12)
+    np.linalg.cholesky(correlation.shrink(noisy_correlation(rng, 5), valid).matrix)
+    chain = [[1, 0.9, np.nan], [0.9, 1, 0.9], [np.nan, 0.9, 1]]
+    assert correlation.nearest(chain, min_eigenvalue=0.05).matrix[0, 2] == pytest.approx(0.81)
+
+
 def test_rounding_is_averaged_and_the_input_is_left_alone(rng):
     matrix = noisy_correlation(rng, 5) + np.triu(np.full((5, 5), 1e-8), 1)
     matrix.flags.writeable = False

@@ -1,5 +1,6 @@
 """`altmin correlation`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,6 +33,7 @@ def nearest(
     from_data: Annotated[
         Path | None, typer.Option(help="Or rows × variables with gaps, to correlate pair by pair.")
     ] = None,
+    columns: options.Columns = None,
     covariance: Annotated[bool, _flag("--covariance", "It is a covariance matrix.")] = False,
     weights: Annotated[Path | None, typer.Option(help="One per variable, or per entry.")] = None,
     fixed: Annotated[Path | None, typer.Option(help="A matrix with 1 at entries to hold.")] = None,
@@ -84,16 +86,19 @@ def nearest(
             check_paths([source, *files.values()], out, plot, is_table=not is_saved)
             chosen |= {name: options.read_beside(path, reading) for name, path in files.items()}
             table = options.read_main(source, reading)
+            names = None if columns is None else columns.split(",")
+            if names and not from_data:
+                raise InputError("--columns applies only to --from-data.")
             if shrink or target:
                 others = set(chosen) - {"target", "fixed", "min_eigenvalue"}
                 if others or covariance:
                     option = min(others or {"covariance"}).replace("_", "-")
                     raise InputError(f"--{option} does not apply to shrinking.")
-                start = correlation.pairwise(table)[0] if from_data else table
+                start = correlation.pairwise(table, columns=names)[0] if from_data else table
                 result = correlation.shrink(start, **chosen)
             else:
                 repair: Any = correlation.nearest_covariance if covariance else correlation.nearest
-                repair = correlation.from_data if from_data else repair
+                repair = partial(correlation.from_data, columns=names) if from_data else repair
                 result = repair(table, progress=True, **chosen)
         if out is not None and is_saved:
             result.save(out)

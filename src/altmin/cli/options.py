@@ -29,6 +29,10 @@ TOL = typer.Option(help="The residual at which the fit has converged.")
 MAX_SWEEPS = typer.Option(help="The most sweeps that the fit may take.")
 MaxSweeps = Annotated[int, MAX_SWEEPS]
 
+Columns = Annotated[
+    str | None, typer.Option(help="The columns to use, such as a,b,c. By default all but labels.")
+]
+
 Separator = Annotated[str | None, reading_option("The text between cells.")]
 Decimal = Annotated[str | None, reading_option("The decimal mark, '.' or ','.")]
 Sheet = Annotated[str | None, reading_option("The worksheet, or the array of an NPZ file.")]
@@ -84,8 +88,15 @@ def read_main(path: Path, reading: dict[str, Any]) -> Any:
 
 
 def read_beside(path: Path, reading: dict[str, Any]) -> Any:
-    """A file that is laid out like the main one."""
-    return read(path, header=reading["header"], decimal=reading["decimal"])
+    """A matrix that is laid out like the main one, or a column with or without labels."""
+    from altmin.io.reader import read_table
+    from altmin.io.tables import is_wording
+
+    settings = {"decimal": reading["decimal"], "missing": reading["missing"] or ()}
+    cells, header = read_table(path, header=False, **settings), reading["header"]
+    if cells.shape[1] <= 2 < len(cells):
+        header = bool(is_wording(cells.iloc[:1, -1]) or cells.iloc[:1, 0].isna().all())
+    return read(path, header=header, **settings)
 
 
 def read_sites(path: Path | None, reading: dict[str, Any]) -> Any:

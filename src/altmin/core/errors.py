@@ -48,5 +48,5 @@ def require_choice(argument: str, value: object, choices: tuple[object, ...]) ->
 
 def require_count(what: str, value: object, least: int) -> None:
     """Refuse a `value` that is not a whole number from `least` up."""
-    if not (isinstance(value, Integral) and int(value) >= least):
+    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
         raise InputError(f"{what} is {value!r}, but must be a whole number, {least} or more.")

@@ -182,6 +182,7 @@ def structured(
         rows = _unit(root @ Place.of(root).put(mix + np.eye(size, count)))
         if not is_rank:
             lengths = 0.9 * xp.linalg.vector_norm(root[:, :count], axis=1, keepdims=True) + 0.01
+            lengths = lengths * xp.astype(xp.any(weights > 0, axis=1, keepdims=True), xp.float64)
             rows = xp.concat([rows * lengths, xp.sqrt(1 - lengths**2)], axis=1)
         ends.append(iterate(_Rows.sweep, _Rows(problem, weights, count, rows), controls))
         if ends[-1][1].status == "early_stopped":

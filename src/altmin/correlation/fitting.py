@@ -1,6 +1,7 @@
 """The public functions."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from altmin.correlation.inputs import Given, checked_problem, fixed_entries
 from altmin.correlation.pairs import pairwise
 from altmin.correlation.problem import Problem, outer
 from altmin.correlation.repair import Repair
-from altmin.correlation.solving import nearest_valid, without_sweeps
+from altmin.correlation.shrinking import shrunk
+from altmin.correlation.solving import nearest_valid
 
 _METHODS = ("auto", "newton", "dykstra", "projections")
 
@@ -75,8 +77,9 @@ def nearest(
     given = matrix if isinstance(matrix, Given) else Given.correlations(matrix)
     size = int(given.varying.sum())
     _check_structure(rank, factors, is_newton, min_eigenvalue, size)
-    rank = rank if rank is None or rank < size else None
-    whole = checked_problem(given, weights, fixed, lower, upper, 0 if rank else min_eigenvalue)
+    require_count("`seed`", seed, least=0)
+    floor = 0 if rank and rank < size else min_eigenvalue
+    whole = checked_problem(given, weights, fixed, lower, upper, floor)
     names = np.array(given.names)[given.varying].tolist()
     with blas_threads_for(size):
         problem, solution = nearest_valid(
@@ -107,9 +110,9 @@ def nearest_covariance(matrix: Any, **options: Any) -> Repair:
     return nearest(given, **options)
 
 
-def from_data(table: Any, **options: Any) -> Repair:
+def from_data(table: Any, *, columns: Sequence[Any] | None = None, **options: Any) -> Repair:
     """The correlations of columns with gaps: `nearest` to the pairwise ones, weighted by pairs."""
-    correlations, counts = pairwise(table)
+    correlations, counts = pairwise(table, columns=columns)
     return nearest(correlations, **{"weights": counts} | options)
 
 
@@ -131,26 +134,7 @@ def shrink(
     goal = np.where(fixed_entries(given, fixed) | (whole.identity == 1), whole.target, goal)
     start = np.where(np.isnan(given.values), goal, whole.target)
     problem = Problem(start, floor=whole.floor).at(given.place)
-    share, start, goal = 0.0, problem.target, given.place.put(goal)
-    if not problem.meets_floor(start):
-        share = _least_share(problem, goal)
-    shrunk = start + share * (goal - start)
-    solution = Solution(shrunk, without_sweeps(problem.loss(shrunk)), shrinkage=share)
-    return _repair(given, whole, solution, "shrinking")
-
-
-def _least_share(problem: Problem, goal: Any) -> float:
-    linalg, floor = problem.xp.linalg, problem.floor * problem.identity
-    if not problem.clears_floor(goal):
-        raise InfeasibleError(
-            f"The target, with any fixed entries, has the least eigenvalue "
-            f"{float(linalg.eigvalsh(goal)[0]):.3g}, so no shrinking towards it is valid."
-        )
-    root = linalg.cholesky(goal - floor)
-    least = float(
-        linalg.eigvalsh(linalg.solve(root, linalg.solve(root, problem.target - floor).mT))[0]
-    )
-    return least / (least - 1)
+    return _repair(given, whole, shrunk(problem, given.place.put(goal)), "shrinking")
 
 
 def _check_structure(

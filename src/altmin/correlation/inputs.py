@@ -10,12 +10,13 @@ import pandas as pd
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.devices import Place, on_host
 from altmin.core.errors import DataWarning, InfeasibleError, InputError, listing, warn
-from altmin.core.symmetric import averaged
+from altmin.core.symmetric import averaged, require_square
 from altmin.correlation.problem import LEAST_FLOOR, Problem, outer
 from altmin.io.labels import label_texts
 from altmin.io.matrices import labelled_vector, reordered, row_order, square_matrix
+from altmin.io.triangles import is_triangle
 
-_LARGEST = 1e6
+_LARGEST, _HEAVIEST = 1e6, 1e100
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,13 @@ class Given:
     @classmethod
     def correlations(cls, matrix: object) -> Self:
         given = cls._read(matrix)
-        given = replace(given, values=given.symmetric(given.values, "The matrix"))
         diagonal = given.values.diagonal()
+        if (np.abs(diagonal) < 1).all() and is_triangle(given.values):
+            raise InputError(
+                "The triangle has no 1 on its diagonal. If it leaves the diagonal out, put that "
+                "in. For a covariance matrix use `nearest_covariance` (--covariance)."
+            )
+        given = replace(given, values=given.symmetric(given.values, "The matrix"))
         if (off := np.abs(diagonal - 1) > 1e-6).any():
             warn(
                 f"The diagonal is {diagonal[off][0]:g}, not 1, for {given.named(off)}, and is set "
@@ -55,7 +61,9 @@ class Given:
 
     @classmethod
     def _read(cls, matrix: object) -> Self:
-        return cls(*square_matrix(on_host(matrix), "The matrix"), Place.of(matrix))
+        values, labels = square_matrix(on_host(matrix), "The matrix", mirror=False)
+        require_square(values, "The matrix")
+        return cls(values, labels, Place.of(matrix))
 
     @property
     def names(self) -> list[str]:
@@ -87,9 +95,9 @@ class Given:
         """An entry given on one side of the diagonal holds for both."""
         return averaged(values, what, gaps=True, labels=self.labels, units=units)
 
-    def aligned(self, option: object, what: str) -> FloatArray:
+    def aligned(self, option: object, what: str, *, finite: bool = True) -> FloatArray:
         """A matrix that goes with this one, in its order."""
-        values = reordered(*square_matrix(on_host(option), what), self.labels, what)
+        values = reordered(*square_matrix(on_host(option), what, finite=finite), self.labels, what)
         if values.shape != self.values.shape:
             raise InputError(
                 f"{what} has shape {values.shape}, but the matrix has {self.values.shape}."
@@ -107,7 +115,11 @@ def checked_problem(
     problem = Problem(target, weights, floor=_floor(min_eigenvalue))
     if unknown.any() or (weights is not None and not weights.all()):
         target[unknown] = 0.0
-        problem = replace(problem, weights=problem.weight_matrix() * ~unknown)
+        problem = replace(
+            problem,
+            weights=problem.weight_matrix() * ~unknown,
+            unknown=unknown if unknown.any() else None,
+        )
     if max(target.max(), -target.min()) > _LARGEST:
         at, name = given.pair(np.abs(target) > _LARGEST)
         raise InputError(
@@ -137,7 +149,7 @@ def _weights(given: Given, option: Any) -> FloatArray | None:
         return None
     size, vector = len(given.values), labelled_vector(on_host(option), "`weights`")
     if vector is None:
-        weights = given.symmetric(given.aligned(option, "`weights`"), "`weights`")
+        weights = given.symmetric(given.aligned(option, "`weights`"), "`weights`", 0.0)
         needed = ~np.isnan(given.on_correlation_scale()) & ~np.eye(size, dtype=bool)
         weights = np.where(np.isnan(weights) & ~needed, 0.0, weights)
     else:
@@ -148,6 +160,8 @@ def _weights(given: Given, option: Any) -> FloatArray | None:
     if (bad := ~(weights >= 0)).any():
         where = given.named(bad) if bad.ndim == 1 else given.pair(bad)[1]
         raise InputError(f"The weight for {where} is {weights[bad][0]:g}, but must be 0 or more.")
+    if weights.max() > _HEAVIEST:
+        raise InputError(f"A weight is {weights.max():g}. Scale them all to below {_HEAVIEST:g}.")
     if size > 1 and not weights.any():
         raise InputError("Every weight is zero.")
     return weights
@@ -178,8 +192,8 @@ def _bounds(
     given: Given, target: FloatArray, fixed: BoolArray, lower: Any, upper: Any
 ) -> tuple[FloatArray, FloatArray]:
     least, most = _bound(given, lower, "`lower`", -1.0), _bound(given, upper, "`upper`", 1.0)
-    # Dividing by the deviations can round a correlation past its bound.
-    slack = 0.0 if given.deviations is None else 1e-15
+    # float32, or dividing by the deviations, can round a correlation past its bound.
+    slack = 1e-7
     if (bad := least > most).any():
         at, name = given.pair(bad)
         raise InfeasibleError(
@@ -200,14 +214,11 @@ def _bounds(
 def _bound(given: Given, option: Any, what: str, natural: float) -> FloatArray:
     """A bound on every entry, no looser than the `natural` one of a correlation."""
     option = natural if option is None else on_host(option)
-    if isinstance(option, np.ndarray) and option.dtype.kind == "f":
-        option = np.where(np.isinf(option), np.sign(option) * 2, option)[()]
-    elif isinstance(option, pd.DataFrame):
-        option = option.replace([-np.inf, np.inf], [-2.0, 2.0])
-    if isinstance(option, Real):
+    if isinstance(option, Real) or getattr(option, "shape", None) == ():
         values = np.full(given.values.shape, float(option))
     else:
-        values = given.symmetric(given.aligned(option, what), what)
+        values = given.aligned(option, what, finite=False)
+        values = given.symmetric(np.where(values * natural >= 1, np.nan, values), what)
     values = np.asarray((np.fmax if natural < 0 else np.fmin)(values, natural))
     np.fill_diagonal(values, 1.0)
     return values

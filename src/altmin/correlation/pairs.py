@@ -1,5 +1,6 @@
 """Correlations from the rows that each pair of columns shares."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,16 @@ from altmin.core.resources import require_memory
 from altmin.io.measurements import Measurements
 
 
-def pairwise(table: Any) -> tuple[Any, Any]:
+def pairwise(table: Any, *, columns: Sequence[Any] | None = None) -> tuple[Any, Any]:
     """Pearson's correlation for each pair of columns, and the number of rows behind it.
 
     It is NaN where the pair shares fewer than three rows, or one column is constant over them.
-    Columns of text, dates or row numbers are left out.
+    Unless `columns` are named, those that label the rows are left out.
     """
-    data = Measurements.of(on_host(table))
+    data = Measurements.of(on_host(table), columns)
     size = data.values.shape[1]
     require_memory(8 * (7 * size**2 + 3 * data.values.size), f"Correlating {size:,} columns")
-    if data.carried:
+    if data.carried and columns is None:
         warn(f"These columns are labels, and are left out: {listing(data.carried)}.", DataWarning)
     seen = (~np.isnan(data.values)).astype(float)
     counts = seen.T @ seen

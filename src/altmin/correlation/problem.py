@@ -27,7 +27,7 @@ ALLOWANCE = LEAST_FLOOR / 2
 class Problem:
     """Minimise Σ wᵢⱼ(Aᵢⱼ − Xᵢⱼ)² over X with unit diagonal, within bounds, and X ⪰ `floor`·I.
 
-    A is `target`, which has a unit diagonal, and weight 0 where it is unknown. `weights` is None,
+    A is `target`, which has a unit diagonal, and weight 0 where it is `unknown`. `weights` is None,
     a vector or a matrix. The bounds are both None, or matrices that are equal on the diagonal and
     at fixed entries. The orthonormal columns of `null` are known to lie in the null space of X.
     """
@@ -38,6 +38,7 @@ class Problem:
     upper: Array = None
     floor: float = LEAST_FLOOR
     null: Array = None
+    unknown: Array = None
 
     @property
     def size(self) -> int:
@@ -85,16 +86,16 @@ class Problem:
         return inner(change, change if self.weights is None else change * self.weight_matrix())
 
     def at(self, place: Place) -> Self:
-        names = ("target", "weights", "lower", "upper", "null")
+        names = ("target", "weights", "lower", "upper", "null", "unknown")
         return replace(self, **{name: place.put(getattr(self, name)) for name in names})
 
     def among(self, variables: IntArray) -> "Problem":
         """The problem for some of the variables. The arrays must be NumPy's."""
-        target, weights, lower, upper = (
+        target, weights, lower, upper, unknown = (
             None if array is None else array[np.ix_(*[variables] * array.ndim)]
-            for array in (self.target, self.weights, self.lower, self.upper)
+            for array in (self.target, self.weights, self.lower, self.upper, self.unknown)
         )
-        return Problem(target, weights, lower, upper, self.floor)
+        return Problem(target, weights, lower, upper, self.floor, unknown=unknown)
 
 
 def outer(vector: Array) -> Array:

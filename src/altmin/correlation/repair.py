@@ -67,11 +67,10 @@ class Repair:
             return self.original, self.values
         variances = self.values.diagonal()
         units = outer(np.sqrt(np.where(variances > 0, variances, np.inf)))
-        after: Any = self.values / units
-        return self.original / units, after
+        return self.original / units, self.values / units
 
     @cached_property
-    def spectra(self) -> tuple[FloatArray, FloatArray]:
+    def spectra(self) -> tuple[Any, Any]:
         """Their eigenvalues, rising. An unknown entry of the input counts as its repaired value."""
         before, after = self.correlations
         filled = np.where(np.isnan(before), after, before)

@@ -16,10 +16,6 @@ from altmin.correlation.problem import LEAST_FLOOR, Problem
 from altmin.correlation.unknowns import most_neutral_completion
 
 
-def without_sweeps(loss: float) -> Convergence:
-    return Convergence("converged", 0.0, (loss,))
-
-
 def nearest_valid(
     problem: Problem, place: Place, method: str, controls: Controls, names: Sequence[str]
 ) -> tuple[Problem, Solution]:
@@ -51,15 +47,15 @@ def _attempt(
     # No matrix within the bounds is nearer than this one.
     least_loss = there.loss(bounded) if there.has_bounds else 0.0
     if there.meets_floor(bounded):
-        solution = Solution(bounded, without_sweeps(-least_loss), least_loss)
+        solution = Solution(bounded, Convergence("converged", 0.0, (-least_loss,)), least_loss)
     else:
         arrays = 30 + MOST_PRODUCTS if there.has_bounds or there.has_entry_weights else 10
         if place.xp is np:
             require_memory(8 * arrays * problem.size**2, f"Repairing {problem.size:,} variables")
         there = reduced(problem).at(place)
         solution = solve(there, method, controls)
-    if there.has_entry_weights and bool(xp.any(there.weights + there.identity == 0)):
-        moved = (solution.matrix - bounded) * xp.astype(there.weights > 0, xp.float64)
+    if there.unknown is not None:
+        moved = (solution.matrix - bounded) * xp.astype(~there.unknown, xp.float64)
         is_kept = inner(moved, moved) < 1e-10 * problem.size
         if is_kept and (completed := most_neutral_completion(there)) is not None:
             solution = replace(solution, matrix=completed, least_loss=least_loss)

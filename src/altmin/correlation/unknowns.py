@@ -5,6 +5,7 @@ own: its inverse K is zero at each unknown entry (Dempster, 1972). K minimises t
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 from altmin.core.convergence import Controls
@@ -66,8 +67,16 @@ class _Precision:
 def most_neutral_completion(problem: Problem) -> Array | None:
     """That completion, if it exists and meets the constraints."""
     xp, (lower, upper) = problem.xp, problem.bounds()
-    is_known = (problem.weights > 0) | (lower == upper)
-    start = _Precision(problem, xp.astype(is_known, xp.float64), problem.identity)
-    precision, ending = iterate(_Precision.newton_step, start, Controls(1e-10, 60))
-    matrix = problem.within_bounds(xp.where(is_known, problem.target, precision.inverse))
-    return matrix if ending.residual < 1e-6 and problem.meets_floor(matrix) else None
+    is_known = ~problem.unknown | (lower == upper)
+    # If that matrix is below the floor, det(X − floor·I) takes the place of det X.
+    for floor in sorted({0.0, problem.floor}):
+        start = _Precision(
+            replace(problem, floor=floor), xp.astype(is_known, xp.float64), problem.identity
+        )
+        precision, ending = iterate(_Precision.newton_step, start, Controls(1e-10, 60))
+        if not ending.residual < 1e-6:
+            break
+        matrix = problem.within_bounds(xp.where(is_known, problem.target, precision.inverse))
+        if problem.meets_floor(matrix):
+            return matrix
+    return None

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from altmin.core.arrays import BoolArray
 from altmin.core.errors import InputError
 from altmin.io import cells
 from altmin.io.grids import Grid
@@ -31,7 +32,7 @@ def typed_table(
     first = pa.array([cell.strip() for cell in first_row], pa.large_string())
     if header is None:
         header = _is_header(first, columns)
-    names: list[Any] = first.to_pylist() if header else list(range(len(first)))
+    names: list[Any] = _unguarded(first).to_pylist() if header else list(range(len(first)))
     if not header:
         columns = [pa.concat_arrays([first[j : j + 1], column]) for j, column in enumerate(columns)]
 
@@ -50,7 +51,11 @@ def typed_table(
     is_text = named_as_id | ((np.isnan(numbers) & ~gaps) | padded).any(axis=1)
     is_whole = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)) | blank.all(axis=0)
 
-    rows = ~blank.all(axis=0)
+    rows, used = (np.asarray(~blank.all(axis=axis)) for axis in (0, 1))
+    if not header and shape[0] == shape[1] and _has_inner_gap(rows | used, rows != used):
+        # In a matrix without labels, an empty row or column holds a variable's place.
+        rows[:] = used[:] = True
+        is_whole &= ~blank
     if not rows.any():
         raise InputError("It has a header, but no rows below it.")
     table: dict[int, Any] = {}
@@ -60,11 +65,20 @@ def typed_table(
             if (cells.matches(column, r"^\d+\.0$") | absent).all():
                 # pandas writes whole numbers that way once their column has had a gap.
                 column = pc.utf8_slice_codeunits(column, 0, -2)
-            texts = column.filter(rows).to_pandas().mask(absent[rows])
+            texts = _unguarded(column).filter(rows).to_pandas().mask(absent[rows])
             table[j] = texts if named_as_id[j] else cells.parse_dates(texts)
-        elif not blank[j].all() or (header and names[j]):
+        elif used[j] or (header and names[j]):
             table[j] = numbers[j, rows].astype(np.int64 if is_whole[j].all() else float)
     return pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
+
+
+def _unguarded(texts: pa.Array) -> pa.Array:
+    """Without the apostrophe that keeps a spreadsheet from running a label."""
+    return pc.replace_substring_regex(texts, r"^'([-=+@])", r"\1")
+
+
+def _has_inner_gap(used: BoolArray, one_sided: BoolArray) -> bool:
+    return bool(not np.trim_zeros(used).all() or (one_sided[0] and one_sided[-1]))
 
 
 def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
@@ -72,6 +86,12 @@ def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
     if not (cells.is_number(first) | cells.is_gap(first)).all():
         return True
     names = [name for name in first.to_pylist() if name]
+    # The labels of a matrix, with an empty corner, and a diagonal that is not empty.
+    is_square = len(names) == len(columns[0]) == len(columns) - 1 > 0
+    if is_square and not first[0].as_py() and not cells.is_gap(columns[1][:1])[0]:
+        across, down = (np.sort(cells.parse_numbers(side, ".")) for side in (first[1:], columns[0]))
+        if np.array_equal(across, down, equal_nan=True):
+            return True
     # The first row of a lower triangle.
     if len(names) == 1 < len(columns) and first[0].as_py():
         return False

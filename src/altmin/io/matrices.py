@@ -9,31 +9,31 @@ from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
 from altmin.io.labels import find_labels, require_distinct
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
-from altmin.io.triangles import right_aligned, with_diagonal
+from altmin.io.triangles import is_triangle, right_aligned, with_diagonal
 
 
-def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"]:
-    """The entries and labels of a matrix. A table's row labels may be one of its columns."""
+def square_matrix(
+    matrix: object, what: str, *, finite: bool = True, mirror: bool = True
+) -> tuple[FloatArray, "pd.Index[Any] | None"]:
+    """The entries and labels of a matrix. A table's row labels may be one of its columns.
+
+    With `mirror`, a table's one triangle is copied to the other.
+    """
     if type(matrix) is np.ndarray and matrix.dtype == float:
         return right_aligned(matrix), None
     frame = as_frame(matrix)
     if frame is None:
-        return numeric_array(matrix, what), None
-    kinds = enumerate(frame.dtypes.tolist())
-    is_text = np.array([d.kind == "O" and is_wording(frame.iloc[:, k]) for k, d in kinds], bool)
-    if frame.shape[1] - is_text[1:].sum() == len(frame) + 1:
-        is_text[0] = True
-    if is_text.any():
-        # Of several columns of text, the others are remarks.
-        texts = [column for _, column in frame.iloc[:, is_text].items()]
-        names = max(texts, key=lambda column: (find_labels(column, frame.columns) >= 0).sum())
-        frame = frame.set_axis(pd.Index(names), axis=0).iloc[:, ~is_text]
+        return numeric_array(matrix, what, finite=finite), None
+    frame = _with_row_labels(frame)
     if frame.shape[0] != frame.shape[1]:
         hint = " If its first row is data, give --no-header." * (frame.shape[1] == len(frame) + 1)
         raise InputError(
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )
-    values, labels = numeric_columns(frame, what[0].lower() + what[1:], frame.index), frame.columns
+    values, labels = (
+        numeric_columns(frame, what[0].lower() + what[1:], frame.index, finite=finite),
+        frame.columns,
+    )
     values = right_aligned(values)
     if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
@@ -45,11 +45,36 @@ def square_matrix(matrix: object, what: str) -> tuple[FloatArray, "pd.Index[Any]
         if (whole := with_diagonal(values, rows, labels, frame.index)) is None:
             raise InputError(f"{what} has the column {listing(labels[rows < 0])}, but no such row.")
         values, labels = whole
-    # People type one triangle.
-    gaps, upper = np.isnan(values), np.triu(np.ones(values.shape, dtype=bool), 1)
-    if len(values) > 2 and ((gaps == upper).all() or (gaps == upper.T).all()):
-        values = np.where(gaps, values.T, values)
+    if mirror and is_triangle(values):
+        values = np.where(np.isnan(values), values.T, values)
     return values, labels
+
+
+def _with_row_labels(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with any column of row labels as its index, and without columns of remarks."""
+    size, kinds, headers = len(frame), enumerate(frame.dtypes.tolist()), frame.columns
+    texts = [k for k, dtype in kinds if dtype.kind == "O" and is_wording(frame.iloc[:, k])]
+    matches = [int((find_labels(frame.iloc[:, k], headers) >= 0).sum()) for k in texts]
+    if any(matches):
+        at = texts[int(np.argmax(matches))]
+    elif frame.shape[1] > size:
+        at = texts[0] if 0 < len(texts) <= frame.shape[1] - size else 0
+        if frame.shape[1] > size + 1 and at not in texts:
+            return frame
+    else:
+        return frame
+    names = frame.iloc[:, at]
+    remarks = [k for k in texts if find_labels([headers[k]], names)[0] < 0]
+    frame = frame.iloc[
+        :, np.delete(np.arange(len(headers)), [at, *remarks * (len(headers) > size + 1)])
+    ]
+    if frame.shape[1] == size and frame.columns.dtype.kind == "O":
+        # The reader takes the labels 1.0 and NA for values, but only below the header.
+        numbers = pd.Index(pd.to_numeric(frame.columns.to_numpy(), errors="coerce"))
+        if names.dtype.kind in "fi" and numbers.is_unique and names.isin(numbers).all():
+            names = pd.Series(frame.columns[numbers.get_indexer(pd.Index(names))])
+        names = names.mask(names.isna(), frame.columns.to_numpy()) if names.hasnans else names
+    return frame.set_axis(pd.Index(names), axis=0)
 
 
 def labelled_vector(vector: object, what: str) -> tuple[FloatArray, "pd.Index[Any] | None"] | None:

@@ -14,7 +14,10 @@ from altmin.io.columns import is_identifier_name
 from altmin.io.labels import find_labels, label_texts, plain_name, require_distinct
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 
-_COUNTER_NAMES = re.compile(r"|unnamed\d*|index|rownames|rown(o|umber)?|row|obs|date|time")
+_COUNTER_NAMES = re.compile(
+    r"unnamed\d*|index|row(names?|no|number)?|obs|no|number|seqn?|.*id|respondent|participant"
+    r"|subject|case|date|time(stamp)?|year|month|day|period|yyyy.*"
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Measurements:
 
     @classmethod
     def of(cls, table: Any, columns: Sequence[Any] | None = None, what: str = "the data") -> Self:
-        """Take these `columns`, or all but text, dates, identifiers and row numbers."""
+        """Take these `columns`, or all but text, dates, booleans, identifiers and row numbers."""
         columns = [columns] if isinstance(columns, str | int) else columns
         frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
         if frame is None:
@@ -73,21 +76,22 @@ def _find(wanted: Sequence[Any], among: Any) -> list[int]:
 
 def _is_label(frame: pd.DataFrame, position: int) -> bool:
     column, name = frame.iloc[:, position], frame.columns[position]
-    if column.dtype.kind == "f" and not column.iloc[:1].map(float.is_integer, "ignore").all():
-        return False
-    if (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        or column.dtype.kind in "Mm"
-        or is_wording(column)
+    is_text = column.dtype.kind == "O"
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "Mmb":
+        return True
+    if is_text and (
+        is_wording(column) or column.astype("string").str.fullmatch(r"0\d+|\d{16,}").any()
     ):
         return True
     if isinstance(name, str) and (
-        is_identifier_name(name) or re.search(r"([ _.](id|ID|Id)|[a-z](ID|Id))$", name)
+        is_identifier_name(name)
+        or not name.strip()
+        or re.search(r"[ _.](?i:id)$|[a-z]I[Dd]$", name)
     ):
         return True
-    if column.dtype.kind == "O":
-        return bool(column.astype("string").str.fullmatch(r"0\d+|\d{16,}").any())
-    steps = np.diff(column.to_numpy(dtype=float, na_value=np.nan))
+    if is_text or frame.shape[1] == 1 or not (column.iloc[:9] % 1 == 0).all():
+        return False
     if isinstance(name, str) and _COUNTER_NAMES.fullmatch(plain_name(name)):
-        return not plain_name(name) or bool((steps > 0).all())
-    return frame.shape[1] > 1 and len(steps) > 8 and bool((steps == 1).all())
+        return bool(column.is_unique and (column % 1 == 0).all())
+    steps = np.diff(column.to_numpy(dtype=float, na_value=np.nan))
+    return len(steps) > 8 and bool((steps == 1).all() or (steps == -1).all())

@@ -27,7 +27,8 @@ def as_frame(table: object) -> pd.DataFrame | None:
         return row if isinstance(table.name, pd.Timestamp) else row.reset_index(drop=True)
     if isinstance(table, dict):
         try:
-            return pd.DataFrame(table, index=None if any(map(np.ndim, table.values())) else [0])
+            is_tall = any(isinstance(column, dict) or np.ndim(column) for column in table.values())
+            return pd.DataFrame(table, index=None if is_tall else [0])
         except ValueError as error:
             raise InputError(f"The dict is not a table of columns: {error}.") from error
     if isinstance(table, np.ndarray) and table.dtype.names:
@@ -41,7 +42,7 @@ def as_frame(table: object) -> pd.DataFrame | None:
     return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else None
 
 
-def numeric_array(values: Any, what: str) -> FloatArray:
+def numeric_array(values: Any, what: str, *, finite: bool = True) -> FloatArray:
     """`values` as floats, which may share its memory. Masked entries are gaps."""
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise InputError(f"{what} is a path. Read it first, with `altmin.read_table`.")
@@ -53,7 +54,7 @@ def numeric_array(values: Any, what: str) -> FloatArray:
         array = np.asarray(np.ma.filled(np.asanyarray(values, dtype=float), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a table or an array of numbers: {error}.") from error
-    if np.isinf(array).any():
+    if finite and np.isinf(array).any():
         position = tuple(np.argwhere(np.isinf(array))[0].tolist())
         raise InputError(f"{what} has an infinite value at {position}. Use NaN for a gap.")
     return array
@@ -73,7 +74,11 @@ def _texts(column: "pd.Series[Any]") -> pa.Array:
 
 
 def numeric_columns(
-    frame: pd.DataFrame, what: str, row_labels: "pd.Index[Any] | None" = None
+    frame: pd.DataFrame,
+    what: str,
+    row_labels: "pd.Index[Any] | None" = None,
+    *,
+    finite: bool = True,
 ) -> FloatArray:
     """Every column of `frame` as floats. A cell that is not a finite number or a gap is refused."""
 
@@ -92,6 +97,8 @@ def numeric_columns(
         values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
     for column in np.flatnonzero(~numeric).tolist():
         trimmed = _texts(frame.iloc[:, column])
+        for word, digit in (("true", "1"), ("false", "0")):
+            trimmed = pc.replace_substring_regex(trimmed, f"(?i)^{word}$", digit)
         gaps = cells.is_gap(trimmed)
         bad = ~gaps & ~cells.is_number(trimmed)
         if not bad.any():
@@ -102,7 +109,7 @@ def numeric_columns(
             text = trimmed[bad.argmax()].as_py()
             hint = "If it marks a gap, say so with --missing (`missing=` in `read_table`)"
             raise refuse(int(bad.argmax()), column, f"is {text!r}, not a number. {hint}")
-    if np.isinf(values).any():
+    if finite and np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0].tolist()
         raise refuse(row, column, "is infinite")
     return values

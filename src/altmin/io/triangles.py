@@ -51,6 +51,12 @@ def _are_numbers(texts: Iterable[str]) -> bool:
     return bool((cells.is_number(array) | cells.is_gap(array)).all())
 
 
+def is_triangle(values: FloatArray) -> bool:
+    """Whether the gaps of a square matrix are just one side of its diagonal."""
+    gaps, upper = np.isnan(values), np.triu(np.ones(values.shape, dtype=bool), 1)
+    return len(values) > 2 and bool((gaps == upper).all() or (gaps == upper.T).all())
+
+
 def right_aligned(values: FloatArray) -> FloatArray:
     """An upper triangle in its place, if it was typed with each row starting at the left."""
     if (
@@ -60,9 +66,9 @@ def right_aligned(values: FloatArray) -> FloatArray:
     ):
         return values
     upper = np.triu(np.ones(values.shape, dtype=bool))
-    if (np.isnan(values) == upper[:, ::-1]).any() or np.array_equal(
-        values, values.T, equal_nan=True
-    ):
+    gaps, typed = np.isnan(values), upper[:, ::-1]
+    is_aligned = gaps[~typed].all() and (not gaps[typed].any() or (values[:, 0] == 1).all())
+    if not is_aligned or np.array_equal(values, values.T, equal_nan=True):
         return values
     aligned = np.full(values.shape, np.nan)
     aligned[upper] = values[upper[:, ::-1]]
