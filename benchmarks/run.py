@@ -5,6 +5,7 @@ from pathlib import Path
 
 import correlation_repair
 import covariance_fit
+import mixture_fit
 import spatial_use
 import startup
 
@@ -18,6 +19,9 @@ GROUPS = {
     "likelihood": covariance_fit.likelihood,
     "norms": covariance_fit.least_squares,
     "correlation": correlation_repair.rows,
+    "sweeps": mixture_fit.sweeps,
+    "mixtures": mixture_fit.whole_fits,
+    "choice": mixture_fit.choices,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

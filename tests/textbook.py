@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.linalg import block_diag, null_space
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
+from scipy.special import logsumexp
+from scipy.stats import Covariance, multivariate_normal
 
 import altmin
 
@@ -112,3 +113,25 @@ def assert_valid_correlation(matrix):
     assert (matrix == matrix.T).all()
     assert (matrix.diagonal() == 1).all()
     np.linalg.cholesky(matrix)
+
+
+def clustered(rng, n, d, k, apart=6):
+    """Rows from k unequal Gaussian clusters, and their model."""
+    roots = rng.standard_normal((k, d, d + 3))
+    means = rng.standard_normal((k, d)) * apart / np.sqrt(d)
+    truth = altmin.mixture.Model(rng.dirichlet(np.full(k, 5)), means, roots @ roots.mT / (d + 3))
+    return truth.simulate(n, seed=rng.integers(1000)), truth
+
+
+def mixture_loglik(rows, model):
+    """The sum over rows of the log-density of each row's observed cells."""
+    total, gaps = 0.0, np.isnan(rows)
+    for seen in ~np.unique(gaps[~gaps.all(axis=1)], axis=0):
+        own, logs = rows[(gaps != seen).all(axis=1)][:, seen], []
+        for weight, mean, covariance in zip(
+            model.weights, model.means, model.covariances, strict=True
+        ):
+            root = Covariance.from_cholesky(np.linalg.cholesky(covariance[np.ix_(seen, seen)]))
+            logs.append(np.log(weight) + multivariate_normal(mean[seen], root).logpdf(own))
+        total += logsumexp(logs, axis=0).sum()
+    return total

@@ -7,7 +7,7 @@ from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError,
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from altmin import correlation, covariance, plot, spatial
+    from altmin import correlation, covariance, mixture, plot, spatial
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -21,6 +21,7 @@ __all__ = [
     "correlation",
     "covariance",
     "load",
+    "mixture",
     "plot",
     "read_table",
     "spatial",
@@ -29,7 +30,7 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {"load": "loading", "read_table": "io.reader"}
-    | {name: name for name in ("correlation", "covariance", "plot", "spatial")},
+    | {name: name for name in ("correlation", "covariance", "mixture", "plot", "spatial")},
 )
 
 

@@ -12,6 +12,7 @@ _CLASSES = {
     "spatial": "altmin.spatial:Model",
     "covariance": "altmin.covariance:Fit",
     "covariance samples": "altmin.covariance:SampleFit",
+    "mixture": "altmin.mixture:Model",
     "correlation": "altmin.correlation:Repair",
 }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import altmin
-from altmin.cli import correlation, covariance, spatial
+from altmin.cli import correlation, covariance, mixture, spatial
 from altmin.cli.running import reported
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.add_typer(spatial.app, name="spatial")
 app.add_typer(covariance.app, name="covariance")
 app.add_typer(correlation.app, name="correlation")
+app.add_typer(mixture.app, name="mixture")
 
 
 def _print_version(asked: bool) -> None:

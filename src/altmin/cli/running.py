@@ -80,6 +80,14 @@ def check_paths(
         figure_format(plot)
 
 
+def load_model(path: Path, kind: str) -> Any:
+    from altmin.loading import load
+
+    if (model := load(path)).kind != kind:
+        raise InputError(f"{path} is not a {kind} model.")
+    return model
+
+
 def deliver(table: Any, path: Path | None, *, quiet: bool = False) -> None:
     """Write a table to `path` and say so, or else print it."""
     from altmin.io.output import write_table

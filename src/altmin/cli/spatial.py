@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, deliver, finish, interruptible, reported, show
+from altmin.cli.running import (
+    check_paths,
+    deliver,
+    finish,
+    interruptible,
+    load_model,
+    reported,
+    show,
+)
 from altmin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,14 +77,6 @@ def _structure(given: dict[str, Any]) -> dict[str, Any]:
         "anisotropy": anisotropy,
         "covariates": given["covariate"],
     }
-
-
-def _load(path: Path) -> "Model":
-    import altmin
-
-    if not isinstance(model := altmin.load(path), altmin.spatial.Model):
-        raise InputError(f"{path} is not a spatial model.")
-    return model
 
 
 def _targets(given: dict[str, Any], model: "Model") -> Any:
@@ -206,7 +206,7 @@ def predict(
             from altmin.spatial.tables import long_predictions, one_time
 
             check_paths([model, observations, at, sites], out, plot, is_table=True)
-            fitted, more = _load(model), options.read_sites(sites, given)
+            fitted, more = load_model(model, "spatial"), options.read_sites(sites, given)
             targets = _targets(given, fitted)
             table = one_time(
                 fitted, _read(given, observations, fitted.network.labelled), more, time
@@ -239,7 +239,7 @@ def impute(
             from altmin.spatial.tables import with_row_labels
 
             check_paths([model, observations, sites], out, None, std_out, is_table=True)
-            fitted = _load(model)
+            fitted = load_model(model, "spatial")
             table = _read(given, observations, fitted.network.labelled)
             values, std = fitted.impute(
                 table, return_std=True, sites=options.read_sites(sites, given), seed=seed
@@ -267,7 +267,7 @@ def validate(
             import altmin
 
             check_paths([model, observations], out, plot, is_table=True)
-            fitted = _load(model)
+            fitted = load_model(model, "spatial")
             scores = fitted.validate(_read(given, observations, fitted.network.labelled))
         if out is not None:
             deliver(scores.by_site.reset_index(), out, quiet=True)
@@ -301,7 +301,7 @@ def simulate(
             check_paths([model, observations, at], out, None, is_table=True)
             if observations is None and time is not None:
                 raise InputError("--time picks a row of the observations, so it needs --given.")
-            fitted, table = _load(model), None
+            fitted, table = load_model(model, "spatial"), None
             targets = fitted.sites if at is None and grid is None else _targets(given, fitted)
             if observations is not None:
                 table = one_time(

@@ -1,39 +1,42 @@
 """Anderson acceleration of a fixed-point iteration x ← g(x)."""
 
-from collections import deque
+import math
 
 import numpy as np
 
 from altmin.core.arrays import FloatArray
 
 _DEPTH = 8
+_RIDGE = 1e-14 * np.eye(_DEPTH)
 
 
 class Anderson:
     """Extrapolates from the last few steps (Walker and Ni, 2011)."""
 
     def __init__(self) -> None:
-        self._images: deque[FloatArray] = deque(maxlen=_DEPTH + 1)
-        self._steps: deque[FloatArray] = deque(maxlen=_DEPTH + 1)
+        self._last: tuple[FloatArray, FloatArray] | None = None
+        self._count = 0
 
     def extrapolate(self, point: FloatArray, image: FloatArray) -> FloatArray | None:
         """Record g(`point`) = `image`. Return the mix of images whose mixed step is least."""
         step = image - point
-        if not np.isfinite(step).all():
+        last, self._last = self._last, (image, step)
+        if last is None:
+            self._images, self._steps = np.empty((2, _DEPTH, len(step)))
             return None
-        self._images.append(image)
-        self._steps.append(step)
-        if len(self._steps) < 2:
+        change = step - last[1]
+        if not 0 < (length := math.sqrt(change @ change)) < math.inf:
             return None
-        changes = np.diff(np.array(self._steps), axis=0)
-        # At equal lengths, the cut-off drops changes for being redundant, not for being recent.
-        lengths = np.linalg.norm(changes, axis=1)
-        lengths[lengths == 0] = 1.0
-        weights = np.linalg.lstsq(changes.T / lengths, step, rcond=1e-10)[0] / lengths
-        return np.asarray(image - weights @ np.diff(np.array(self._images), axis=0))
+        # At equal lengths, the ridge damps changes for being redundant, not for being recent.
+        slot, self._count = self._count % _DEPTH, self._count + 1
+        self._steps[slot], self._images[slot] = change / length, (image - last[0]) / length
+        size = min(self._count, _DEPTH)
+        steps = self._steps[:size]
+        weights = np.linalg.solve(steps @ steps.T + _RIDGE[:size, :size], steps @ step)
+        jump = weights @ self._images[:size]
+        # The nearest fixed point lies behind only if it repels, as a saddle does: leave it.
+        return np.asarray(image + jump if jump @ step > step @ step else image - jump)
 
     def restart(self) -> None:
         """Forget all but the last step, after an extrapolation that failed."""
-        while len(self._steps) > 1:
-            self._images.popleft()
-            self._steps.popleft()
+        self._count = 0

@@ -10,6 +10,13 @@ from numba.core import cgutils, event, types
 from numba.extending import get_cython_function_address, intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -17,10 +24,20 @@ def kernel(function: Function) -> Function:
 
     Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
     """
-    compile_lazily = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays, so that it can pass them on without counting references."""
+    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+
+
+def part(function: Function) -> Function:
+    """A lean kernel that only kernels call. It compiles sooner, having no entry for Python."""
+    return cast(
+        Function,
+        numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS | {"cache": False})(function),
     )
-    return cast(Function, compile_lazily(function))
 
 
 def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], None]:

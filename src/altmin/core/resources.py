@@ -1,6 +1,7 @@
 """How much of the machine a fit may use: memory and BLAS threads."""
 
 import functools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -47,3 +48,8 @@ def blas_threads_for(order: int, threaded_from: int = 400) -> Iterator[None]:
     """Keep BLAS on one thread while it works on matrices too small to repay waking more."""
     with _blas_pools().limit(limits=1) if order < threaded_from else nullcontext():
         yield
+
+
+def blas_thread_count() -> int:
+    pools = _blas_pools().lib_controllers
+    return int(min((pool.num_threads for pool in pools), default=os.cpu_count() or 1))

@@ -12,6 +12,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, listing
 from altmin.io.columns import is_identifier_name
 from altmin.io.labels import find_labels, label_texts, plain_name, require_distinct
+from altmin.io.matrices import row_order
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 
 _COUNTER_NAMES = re.compile(
@@ -29,7 +30,13 @@ class Measurements:
     positions: Sequence[int] = ()
 
     @classmethod
-    def of(cls, table: Any, columns: Sequence[Any] | None = None, what: str = "the data") -> Self:
+    def of(
+        cls,
+        table: Any,
+        columns: Sequence[Any] | None = None,
+        what: str = "the data",
+        apart: Sequence[str] = (),
+    ) -> Self:
         """Take these `columns`, or all but text, dates, booleans, identifiers and row numbers."""
         columns = [columns] if isinstance(columns, str | int) else columns
         frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
@@ -42,7 +49,10 @@ class Measurements:
                 values if columns is None else values[:, _find(columns, range(values.shape[1]))]
             )
         if columns is None:
-            positions = [k for k in range(frame.shape[1]) if not _is_label(frame, k)]
+            taken = _find(apart, frame.columns)
+            positions = [
+                k for k in range(frame.shape[1]) if k not in taken and not _is_label(frame, k)
+            ]
         else:
             positions = _find(columns, frame.columns)
         if not (positions and len(frame)):
@@ -50,6 +60,24 @@ class Measurements:
         chosen = frame.iloc[:, positions]
         require_distinct(chosen.columns, "variable")
         return cls(numeric_columns(chosen, what, frame.index), frame, positions)
+
+    def per_row(self, option: Any, what: str) -> Any:
+        """An array with a value for each row, from one of the table's columns if it names one."""
+        if isinstance(option, str):
+            if self.frame is None:
+                raise InputError(
+                    f"{what} is the name {option!r}, but the data have no column names."
+                )
+            option = self.frame.iloc[:, _find([option], self.frame.columns)[0]]
+        elif isinstance(option, pd.Series) and self.frame is not None:
+            order = row_order(option.index, self.frame.index, what)
+            option = option if order is None else option.iloc[order]
+        values = np.asarray(option)
+        if values.shape not in ((len(self.values),), (len(self.values), 1)):
+            raise InputError(
+                f"{what} has shape {values.shape}, but there are {len(self.values):,} rows."
+            )
+        return values.ravel()
 
     @property
     def columns(self) -> "pd.Index[Any] | None":

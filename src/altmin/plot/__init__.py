@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from altmin.plot.covariance import matrix_fit
     from altmin.plot.files import save
     from altmin.plot.maps import prediction_map, site_map
+    from altmin.plot.mixture import clusters
     from altmin.plot.page import report
     from altmin.plot.spatial import covariance_curve, directional_curves
 
 __all__ = [
+    "clusters",
     "covariance_curve",
     "directional_curves",
     "matrix_fit",
@@ -26,6 +28,7 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
+        "clusters": "mixture",
         "covariance_curve": "spatial",
         "directional_curves": "spatial",
         "matrix_fit": "covariance",

@@ -1,0 +1,125 @@
+"""`altmin mixture`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from altmin.cli import options
+from altmin.cli.running import check_paths, deliver, finish, interruptible, load_model, reported
+from altmin.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and densities.")
+
+Table = Annotated[Path, typer.Argument(help="Rows × variables. An empty cell is missing.")]
+ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin mixture fit --out`.")]
+TableOut = Annotated[Path | None, typer.Option(help="Write the table here: .csv, .tsv, .parquet.")]
+
+
+def _counts(text: str) -> str | list[int]:
+    if text == "auto":
+        return text
+    spans = [re.fullmatch(r"(\d{1,6})(?:[-:](\d{1,6}))?", part.strip()) for part in text.split(",")]
+    if not all(spans):
+        raise InputError(f"--components is {text!r}, but must be like 3, 2-6, 2,4,8 or auto.")
+    return [
+        k for span in filter(None, spans) for k in range(int(span[1]), int(span[2] or span[1]) + 1)
+    ]
+
+
+@app.command()
+@options.with_reading(sites=False)
+def fit(
+    table: Table,
+    components: Annotated[
+        str, typer.Option("--components", "--n-components", "-k", help="Such as 3, or 2-6.")
+    ] = "auto",
+    covariance: Annotated[
+        str, typer.Option(help="full, tied, diag, spherical, a code such as VEV, several, or auto.")
+    ] = "full",
+    columns: options.Columns = None,
+    weights: Annotated[str | None, typer.Option(help="The column that weights the rows.")] = None,
+    start: Annotated[str | None, typer.Option(help="A column of labels to start from.")] = None,
+    known: Annotated[bool, typer.Option("--known", help="Rows keep those labels.")] = False,
+    criterion: Annotated[str, typer.Option(help="bic or icl.")] = "bic",
+    prior: Annotated[bool, typer.Option("--prior", help="Use the conjugate prior.")] = False,
+    restarts: Annotated[int | None, typer.Option(help="How many trial runs.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Rows per minibatch.")] = None,
+    as_json: options.Json = False,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    tol: Annotated[float, options.TOL] = 1e-6,
+    max_sweeps: options.MaxSweeps = 5000,
+    seed: Annotated[int, typer.Option(min=0, help="For the starts.")] = 0,
+    **reading: Any,
+) -> None:
+    """Fit a mixture, choosing the number of components unless it is given."""
+    with reported():
+        with interruptible():
+            import altmin
+
+            check_paths([table], out, plot)
+            if out is not None and out.suffix.lower() in (".csv", ".tsv", ".parquet"):
+                raise InputError("--out saves the model, as .npz. `predict` then labels the rows.")
+            data = options.read_main(table, reading)
+            model = altmin.mixture.fit(
+                data,
+                _counts(components),
+                covariance=covariance.split(",") if "," in covariance else covariance,
+                columns=None if columns is None else columns.split(","),
+                sample_weight=weights,
+                start=start,
+                known=known,
+                restarts="auto" if restarts is None else restarts,
+                criterion=criterion,
+                prior=prior,
+                batch_size=batch_size,
+                tol=tol,
+                max_sweeps=max_sweeps,
+                progress=True,
+                seed=seed,
+            )
+        if out is not None:
+            model.save(out)
+        if plot is not None:
+            altmin.plot.save(altmin.plot.clusters(model, data), plot)
+    finish(model, as_json)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def predict(
+    model: ModelFile,
+    table: Table,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each component.")
+    ] = False,
+    out: TableOut = None,
+    plot: options.Plot = None,
+    **reading: Any,
+) -> None:
+    """Add each row's likeliest component, its probability and the row's log-density."""
+    with reported():
+        with interruptible():
+            import altmin
+
+            check_paths([model, table], out, plot, is_table=True)
+            mixture, data = load_model(model, "mixture"), options.read_main(table, reading)
+            labelled = mixture.assign(data, probabilities=probabilities)
+        deliver(labelled, out)
+        if plot is not None:
+            altmin.plot.save(altmin.plot.clusters(mixture, data), plot)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def impute(model: ModelFile, table: Table, out: TableOut = None, **reading: Any) -> None:
+    """Fill each gap with its conditional mean."""
+    with reported():
+        with interruptible():
+            import pandas as pd
+
+            check_paths([model, table], out, None, is_table=True)
+            filled = load_model(model, "mixture").impute(options.read_main(table, reading))
+        deliver(pd.DataFrame(filled), out)

@@ -1,0 +1,99 @@
+"""Finding components that have shrunk onto a few rows, and holding them open.
+
+The likelihood has no maximum there, and spurious ones nearby. Such a component gets a prior, as if
+it had some rows more, spread like a typical component. The others stay at maximum likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.convergence import Controls, Convergence
+from altmin.mixture.em import Iterate, Rule, run, unpacked
+from altmin.mixture.training import Training
+
+_THINNESS, _STUCK = 100, 2000
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: Iterate
+    convergence: Convergence
+
+    @property
+    def regularised(self) -> BoolArray:
+        return _is_supported(self.state.rule)
+
+    @property
+    def score(self) -> float:
+        """The log-likelihood, less a handicap for each component that had to be held open."""
+        rows = self.state.rows
+        handicap = (rows.d + 2) * np.log(rows.total) / 2 * np.count_nonzero(self.regularised)
+        return float(np.nan_to_num(self.state.loglik - handicap, nan=-np.inf))
+
+
+def _is_supported(rule: Rule) -> BoolArray:
+    chosen = np.zeros(len(rule.priors), dtype=bool)
+    chosen[list(rule.supported)] = True
+    return chosen
+
+
+def typical_covariance(components: FloatArray) -> FloatArray:
+    """That of the component whose volume is the median over rows."""
+    weights, _, covariances = unpacked(components)
+    order = np.argsort(np.log(covariances.diagonal(0, 1, 2)).sum(axis=1))
+    totals = np.cumsum(weights[order])
+    return np.asarray(covariances[order[np.searchsorted(totals, totals[-1] / 2)]])
+
+
+def _spurious(state: Iterate, is_stuck: bool) -> Any:
+    """The components that have few rows, and are far thinner than usual or keep EM from ending."""
+    components, d = state.mixture.components[0], state.rows.d
+    is_small = components[:, d, d] * state.rows.total < 10 + 3 * d
+    if not is_small.any() or "covariances" in state.rule.fixed:
+        return np.zeros_like(is_small)
+    whiteners = state.mixture.whiteners[0, :, :d, :d]
+    ratios = (whiteners @ typical_covariance(components) * whiteners).sum(axis=(1, 2)) / d
+    return is_small & ((ratios > _THINNESS) | is_stuck)
+
+
+def _supporting(state: Iterate, chosen: BoolArray, training: Training) -> Rule:
+    open_ = ~(_is_supported(state.rule) | chosen)
+    components, d = state.mixture.components[0], state.rows.d
+    if open_.any():
+        typical = typical_covariance(components[open_])
+        typical = typical * np.where(
+            np.eye(d) > 0, 1, 0 if state.rule.structure.is_diagonal else 0.99
+        )
+    else:
+        typical = np.diag(
+            np.minimum(typical_covariance(components).diagonal(), training.spreads**2)
+        )
+    counts = components[chosen, d, d] * state.rows.total
+    added = np.maximum(d, counts / 10)
+    priors = state.rule.priors.copy()
+    # However many rows share a rounded value, the component stays as wide as the rounding.
+    rounding = np.diag(training.rounding + 100 * training.floors)
+    priors[chosen, :d, :d] += np.multiply.outer(added, typical) + np.multiply.outer(
+        counts + added, rounding
+    )
+    priors[chosen, d, d] += added
+    return replace(state.rule, priors=priors, supported=tuple(np.flatnonzero(~open_).tolist()))
+
+
+def run_without_collapse(state: Iterate, training: Training, controls: Controls) -> Ending:
+    """EM, begun anew whenever a component collapses or ends as spurious."""
+    for _ in range(2 * len(state.rule.priors) + 2):
+        end, convergence = run(state, controls)
+        failing = end.mixture.floored[0] | end.following.floored[0]
+        if not failing.any():
+            failing = _spurious(
+                end, convergence.sweeps >= _STUCK and convergence.failed
+            ) & ~_is_supported(end.rule)
+        if not failing.any():
+            break
+        rule = _supporting(end, failing, training)
+        state = Iterate(end.rows, rule, rule.step(end.rows, end.mixture)[1])
+    return Ending(end, convergence)

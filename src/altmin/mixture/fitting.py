@@ -1,0 +1,285 @@
+"""`mixture.fit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from altmin.core.arrays import BoolArray
+from altmin.core.convergence import Callback, Controls
+from altmin.core.errors import DataWarning, InputError, listing, require_choice, require_count, warn
+from altmin.core.resources import require_memory
+from altmin.io.labels import find_labels
+from altmin.io.measurements import Measurements
+from altmin.mixture.choice import Candidate, Choice
+from altmin.mixture.collapse import run_without_collapse
+from altmin.mixture.describe import Fitted
+from altmin.mixture.em import Iterate, Rule, packed, unpacked
+from altmin.mixture.inputs import (
+    MOST_COMPONENTS,
+    component_counts,
+    count_distinct,
+    row_labels,
+    row_weights,
+)
+from altmin.mixture.model import Model
+from altmin.mixture.priors import Prior
+from altmin.mixture.redundancy import Redundancy
+from altmin.mixture.search import Search
+from altmin.mixture.stepwise import run_in_batches
+from altmin.mixture.structures import Structure, structures_for
+from altmin.mixture.training import Training
+
+_PARAMETERS = ("weights", "means", "covariances")
+
+
+def fit(
+    data: Any,
+    n_components: int | Sequence[int] | str = "auto",
+    *,
+    covariance: str | Sequence[str] = "full",
+    columns: Sequence[Any] | None = None,
+    sample_weight: Any = None,
+    start: Any = None,
+    known: bool = False,
+    fixed: str | Sequence[str] = (),
+    restarts: int | str = "auto",
+    criterion: str = "bic",
+    prior: Prior | bool = False,
+    batch_size: int | None = None,
+    tol: float = 1e-6,
+    max_sweeps: int = 5000,
+    accelerate: bool = True,
+    progress: bool = False,
+    callback: Callback | None = None,
+    seed: int = 0,
+) -> Model:
+    """Fit a Gaussian mixture to rows × variables by maximum likelihood. NaN is a missing cell.
+
+    Parameters
+    ----------
+    n_components
+        A number, several to choose among by `criterion` ("bic" or "icl"), or "auto".
+    covariance
+        "full", "tied", "diag", "spherical", a code of mclust such as "VEV", several, or "auto".
+    columns
+        The variables. By default they are all columns but those that label the rows.
+    sample_weight
+        How many times each row counts: a value per row, or the name of a column.
+    start
+        A `Model`, or a label per row with −1 for none, or the name of a column of labels.
+    known
+        Whether rows keep the labels of `start` throughout.
+    fixed
+        Which of "weights", "means" and "covariances" keep the values of the model `start`.
+    restarts
+        How many trial runs begin the search for the best optimum.
+    prior
+        True or a `Prior`, for the posterior mode under a conjugate prior.
+    batch_size
+        Update after each random batch of this many rows: rough, but quick to start.
+    """
+    controls = Controls(tol, max_sweeps, accelerate, progress, callback)
+    require_choice("criterion", criterion, ("bic", "icl"))
+    for name, value in (("restarts", restarts), ("batch_size", batch_size), ("seed", seed)):
+        if value not in ("auto", None):
+            require_count(f"`{name}`", value, least=int(name != "seed"))
+    if columns is None and isinstance(start, Model):
+        table = start.measurements(data)
+    else:
+        roles = [option for option in (sample_weight, start) if isinstance(option, str)]
+        table = Measurements.of(data, columns, apart=roles)
+    counts, weights = component_counts(n_components), row_weights(sample_weight, table)
+    fixed = _checked_fixed(fixed, start, known)
+    labels, names = None, None
+    if start is not None:
+        if counts and len(counts) > 1:
+            raise InputError("With a `start`, `n_components` must be one number.")
+        if isinstance(start, Model):
+            names = list(start.components)
+        else:
+            labels, names = row_labels(start, table, counts[0] if counts else None)
+        if counts and counts != [len(names)]:
+            raise InputError(f"`start` has {len(names)} components, not {counts[0]}.")
+        counts = [len(names)]
+
+    used = _used_rows(table, weights)
+    rows = slice(None) if used.all() else used
+    scale = 1.0 if weights is None else min(float(weights[rows].mean()), 1.0)
+    labels = None if labels is None else labels[rows]
+    whole = Training(
+        table.values[rows],
+        None if weights is None else weights[rows] / scale,
+        labels if known else None,
+    )
+    if (odd := np.abs(np.log10(whole.spreads)) > 50).any():
+        raise InputError(
+            f"Rescale {listing(np.array(table.names)[odd])}: its spread is beyond 1e±50."
+        )
+    structures = structures_for(covariance, table.values.shape[1])
+    tried = _possible_counts(whole, counts)
+    n_starts = None if restarts == "auto" else int(restarts)
+    _require_memory(whole, tried[-1], n_starts or 6, len(structures) * len(tried))
+    prior = Prior() if prior is True else prior
+    is_whole = bool(fixed) or (
+        isinstance(prior, Prior) and (prior.mean is not None or prior.scale is not None)
+    )
+    linear = not all(structure.is_diagonal for structure in structures)
+    redundancy = Redundancy.none(whole) if is_whole else Redundancy.of(whole, linear=linear)
+    job = _Job(redundancy.reduced(whole), prior or None, fixed, n_starts, seed)
+
+    if start is None and len(structures) * len(tried) > 1:
+        choice = Choice(job.search, structures, tried, criterion, job.restarts, is_open=not counts)
+        candidates = choice.run(progress)
+        candidates[0] = job.finished(
+            candidates[0].search, candidates[0].ending.state, controls, batch_size
+        )
+    else:
+        given = (
+            _as_start(start, table, redundancy.kept, job.training)
+            if isinstance(start, Model)
+            else labels
+        )
+        searches = [job.search(structure, tried[0]) for structure in structures]
+        candidates = [
+            job.finished(one, job.first_state(one, given), controls, batch_size) for one in searches
+        ]
+        candidates.sort(key=lambda one: getattr(one, criterion) if len(searches) > 1 else 0)
+    model = _model(candidates, table, redundancy, names, scale, int((~used).sum()))
+    model.convergence.warn_if_failed()
+    if not counts and len(model.weights) == MOST_COMPONENTS:
+        warn(
+            f"The best fit has {MOST_COMPONENTS} components, the most that are tried. Give "
+            "`n_components` a wider range, or transform skewed columns.",
+            DataWarning,
+        )
+    return model
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What all candidates share."""
+
+    training: Training
+    prior: Prior | None
+    fixed: tuple[str, ...]
+    restarts: int | None
+    seed: int
+
+    def search(self, structure: Structure, k: int) -> Search:
+        rule = replace(Rule.plain(structure, self.training.floors, k), fixed=self.fixed)
+        rule = self.prior.added_to(rule, self.training) if self.prior else rule
+        return Search(self.training, rule, self.seed)
+
+    def first_state(self, search: Search, start: Any) -> Iterate:
+        """From nothing, from a label per row, or from components."""
+        if start is None:
+            search.explore(self.restarts)
+            return search.start_on_all_rows()
+        if start.ndim == 1:
+            return search.from_labels(start, self.restarts)
+        return Iterate(self.training.rows, search.rule, search.rule.started(start[None]))
+
+    def finished(
+        self, search: Search, state: Iterate, controls: Controls, batch_size: int | None
+    ) -> Candidate:
+        if batch_size is None:
+            return Candidate(search, run_without_collapse(state, self.training, controls))
+        return Candidate(
+            search, run_in_batches(state, self.training, controls, batch_size, self.seed)
+        )
+
+
+def _checked_fixed(fixed: str | Sequence[str], start: Any, known: bool) -> tuple[str, ...]:
+    names = (fixed,) if isinstance(fixed, str) else tuple(fixed)
+    for name in names:
+        require_choice("fixed", name, _PARAMETERS)
+    if names and not isinstance(start, Model):
+        raise InputError("`fixed` keeps values of `start`, which must then be a `mixture.Model`.")
+    if known and (start is None or isinstance(start, Model)):
+        raise InputError("`known` keeps the labels of `start`, which must then be a label per row.")
+    return names
+
+
+def _used_rows(table: Measurements, weights: Any) -> BoolArray:
+    used = np.ones(len(table.values), dtype=bool) if weights is None else weights > 0
+    if (missing := np.isnan(table.values)).any():
+        used &= ~missing.all(axis=1)
+        if (empty := missing[used].all(axis=0)).any():
+            raise InputError(f"The column {listing(np.array(table.names)[empty])} has no values.")
+    return np.asarray(used)
+
+
+def _possible_counts(training: Training, counts: list[int] | None) -> list[int]:
+    distinct = count_distinct(training, counts[-1] if counts else MOST_COMPONENTS)
+    if counts and counts[0] > distinct:
+        raise InputError(f"There are {counts[0]} components, but only {distinct} distinct rows.")
+    return [k for k in counts or range(1, MOST_COMPONENTS + 1) if k <= distinct]
+
+
+def _require_memory(training: Training, k: int, restarts: int, n_candidates: int) -> None:
+    n, d = training.values.shape
+    mixtures = 6 * restarts + 30 + 5 * min(n_candidates, 100)
+    require_memory(8 * (n * (d + 4) + mixtures * k * (d + 1) ** 2), f"A mixture of {d:,} variables")
+
+
+def _as_start(start: Model, table: Measurements, kept: BoolArray, training: Training) -> Any:
+    order = np.arange(len(kept))
+    if start.columns is not None and table.columns is not None:
+        order = find_labels(table.columns, start.columns)
+    if len(order) != start.means.shape[1] or (order < 0).any():
+        raise InputError("`start` must be a model of the same variables as the data.")
+    order = order[kept]
+    covariances = start.covariances[:, order[:, None], order]
+    return packed(
+        np.maximum(start.weights, 1e-100), start.means[:, order] - training.centre, covariances
+    )
+
+
+def _model(
+    candidates: list[Candidate],
+    table: Measurements,
+    redundancy: Redundancy,
+    names: list[Any] | None,
+    weight_scale: float,
+    n_unused: int,
+) -> Model:
+    """The best candidate with all of the data's columns."""
+    ending, training = candidates[0].ending, candidates[0].search.training
+    components = ending.state.mixture.components[0]
+    order = (
+        np.argsort(-components[:, -1, -1], kind="stable")
+        if names is None
+        else np.arange(len(names))
+    )
+    weights, means, covariances = unpacked(components[order])
+    means, covariances = redundancy.restored(means + training.centre, covariances)
+    shift = redundancy.loglik
+    comparison = [
+        {
+            "n_components": one.search.k,
+            "covariance": one.structure.code,
+            "loglik": weight_scale * (one.ending.state.loglik + shift),
+            "n_parameters": one.search.rule.n_parameters,
+            "bic": one.bic - 2 * shift,
+            "icl": one.icl - 2 * shift,
+            "regularised": int(one.ending.regularised.sum()),
+        }
+        for one in candidates
+    ]
+    fitted = Fitted(
+        covariance=candidates[0].structure.code,
+        loglik=weight_scale * (ending.state.loglik + shift),
+        icl=candidates[0].icl - 2 * shift,
+        n_parameters=ending.state.rule.n_parameters,
+        n_rows=training.rows.total,
+        weight_scale=weight_scale,
+        comparison=comparison,
+        regularised=np.flatnonzero(ending.regularised[order]).tolist(),
+        carried=table.carried,
+        redundant=np.array(table.names)[~redundancy.kept].tolist(),
+        n_unused=n_unused,
+        convergence=ending.convergence,
+    )
+    return Model(weights, means, covariances, table.columns, names, fitted)

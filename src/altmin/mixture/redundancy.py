@@ -1,0 +1,90 @@
+"""Columns that are constant, or follow exactly from earlier ones.
+
+No Gaussian density exists with them in, so the fit leaves them out. They return as linear
+functions of the rest, plus a trace of noise that is the same in every component.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from altmin.core.arrays import BoolArray, FloatArray
+from altmin.mixture.training import Training
+
+#: As parts of a column's spread.
+_EXACT, _NOISE = 1e-5, 1e-4
+
+
+@dataclass(frozen=True)
+class Redundancy:
+    """All columns are `centre` + `slopes` · (the `kept` ones − theirs), plus `noise`.
+
+    `loglik` is what that noise adds to the log-likelihood.
+    """
+
+    kept: BoolArray
+    centre: FloatArray
+    slopes: FloatArray
+    noise: FloatArray
+    loglik: float
+
+    @classmethod
+    def none(cls, training: Training) -> Self:
+        d = training.values.shape[1]
+        return cls(np.ones(d, dtype=bool), np.zeros(d), np.eye(d), np.zeros(d), 0.0)
+
+    @classmethod
+    def of(cls, training: Training, *, linear: bool) -> Self:
+        centre, spreads = training.centre.copy(), training.spreads
+        kept = training.varies.copy()
+        kept[0] |= not kept.any()
+        slopes = np.diag(kept.astype(float))
+        scores = (training.surveyed - centre) / spreads
+        scores = scores[~np.isnan(scores).any(axis=1)]
+        # At equal lengths, a far row cannot pass for a relation among the columns.
+        design = np.column_stack([np.ones(len(scores)), scores])
+        design /= np.linalg.norm(design, axis=1, keepdims=True)
+        for j in _suspects(design, kept) if linear else ():
+            parents = np.flatnonzero(kept[:j])
+            fitted = np.linalg.lstsq(design[:, np.r_[0, parents + 1]], design[:, j + 1])[0]
+            used = np.abs(fitted[1:]) > _EXACT / 100
+            parents, own = parents[used], (fitted[1:] * spreads[j] / spreads[parents])[used]
+            level, column = centre[j] + fitted[0] * spreads[j], training.values[:, j]
+            misfit = column - level - (training.values[:, parents] - centre[parents]) @ own
+            # As much as float32, or text with seven digits, can be off.
+            sizes = np.abs(column) + np.abs(training.values[:, parents]) @ np.abs(own)
+            most = _EXACT * (spreads[j] + np.abs(column - level) / 1000)
+            allowed = np.minimum(1e-6 * (sizes + spreads[j] / 50), most)
+            if ((np.abs(misfit) <= allowed) | np.isnan(column)).all():
+                kept[j], centre[j], slopes[j, j], slopes[j, parents] = False, level, 0.0, own
+        loglik = -training.cells[~kept] @ np.log(np.sqrt(2 * np.pi) * _NOISE * spreads[~kept])
+        return cls(
+            kept, centre, slopes[:, kept], np.where(kept, 0, _NOISE * spreads), float(loglik)
+        )
+
+    def reduced(self, training: Training) -> Training:
+        return (
+            training if self.kept.all() else replace(training, values=training.values[:, self.kept])
+        )
+
+    def restored(self, means: FloatArray, covariances: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if self.kept.all():
+            return means, covariances
+        spread = self.slopes @ covariances @ self.slopes.T + np.diag(self.noise**2)
+        return self.centre + (means - self.centre[self.kept]) @ self.slopes.T, (
+            spread + spread.mT
+        ) / 2
+
+
+def _suspects(design: FloatArray, kept: BoolArray) -> list[int]:
+    """Columns that the earlier ones explain, in more distinct rows than chance would need."""
+    columns = np.flatnonzero(kept)
+    part = design[:, np.r_[0, columns + 1]]
+    if len(part) < len(columns) + 4:
+        return []
+    left = np.abs(np.linalg.qr(part).R.diagonal())
+    suspects = columns[(left <= _EXACT * np.linalg.norm(part, axis=0))[1:]]
+    if len(suspects) and len(np.unique(part, axis=0)) < len(columns) + 4:
+        return []
+    return [int(j) for j in suspects]
