@@ -5,10 +5,10 @@ from pathlib import Path
 
 import correlation_repair
 import covariance_fit
-import mixture_fit
 import spatial_use
 import startup
 
+import mixture_fit
 import spatial_fit
 
 GROUPS = {

@@ -7,7 +7,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from harness import Row, race
+from mixture_fit import simulated
 
 ALTMIN = Path(sys.executable).with_name("altmin")
 
@@ -36,6 +39,9 @@ def rows(data):
             folder / "sites.csv",
         )
         (matrix := Path(scratch) / "matrix.csv").write_text("1,.9,.7\n.9,1,-.4\n.7,-.4,1\n")
+        table = Path(scratch) / "table.csv"
+        np.savetxt(table, simulated(300, 4, 3, 4)[0], delimiter=",")
+        clusters = ALTMIN, "mixture", "fit", table
         jobs = {
             "`altmin --help`": (partial(run, ALTMIN, "--help"), 0.5),
             f"`altmin spatial fit`, {folder.name}": (partial(run, *fit), 2.5),
@@ -44,6 +50,8 @@ def rows(data):
                 partial(run, ALTMIN, "correlation", "nearest", matrix),
                 2.5,
             ),
+            "`altmin mixture fit`, 300 rows": (partial(run, *clusters), 2.5),
+            "`altmin mixture fit`, first use": (partial(first_use, *clusters), 25),
         }
         imports = partial(run, sys.executable, "-c", "import numpy, scipy.linalg, pandas")
         (baseline, *times), _ = race(imports, *(job for job, _ in jobs.values()), rounds=4)

@@ -79,6 +79,8 @@ def _supporting(state: Iterate, chosen: BoolArray, training: Training) -> Rule:
     priors[chosen, :d, :d] += np.multiply.outer(added, typical) + np.multiply.outer(
         counts + added, rounding
     )
+    # A component that reaches for a far row can be too long and thin to factorise.
+    priors[chosen, :d, :d] += 1e-8 * counts[:, None, None] * components[chosen, :d, :d] * np.eye(d)
     priors[chosen, d, d] += added
     return replace(state.rule, priors=priors, supported=tuple(np.flatnonzero(~open_).tolist()))
 
