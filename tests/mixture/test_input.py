@@ -109,6 +109,7 @@ def test_memory_does_not_grow_with_rows_times_components(rng):
         ({"data": [[1, np.nan], [2, np.nan]]}, "'1' has no values"),
         ({"data": np.empty((0, 2))}, "shape"),
         ({"data": pd.DataFrame({"a": ["1", "2", "x"]})}, "Row 3, column 'a'"),
+        ({"data": pd.DataFrame({"a": [1, 2, 3]}, ["x", "y", "Total"])}, "holds the totals"),
         ({"sample_weight": [1, -1, 1, 1]}, "row 2 is negative"),
         ({"sample_weight": [1, 1]}, "4 rows"),
         ({"n_components": 0}, "1 or more"),

@@ -59,7 +59,9 @@ class Measurements:
             raise InputError(f"There are no measurements in {what}: no rows, or no numeric column.")
         chosen = frame.iloc[:, positions]
         require_distinct(chosen.columns, "variable")
-        return cls(numeric_columns(chosen, what, frame.index), frame, positions)
+        values = numeric_columns(chosen, what, frame.index)
+        refuse_totals(frame, values)
+        return cls(values, frame, positions)
 
     def per_row(self, option: Any, what: str) -> Any:
         """An array with a value for each row, from one of the table's columns if it names one."""
@@ -92,6 +94,15 @@ class Measurements:
         """The names of the other columns."""
         names = [] if self.frame is None else label_texts(self.frame.columns)
         return np.delete(np.array(names, dtype=object), list(self.positions)).tolist()  # type: ignore[no-any-return]
+
+
+def refuse_totals(frame: pd.DataFrame, values: FloatArray) -> None:
+    """A last row of totals would pass for a far outlier."""
+    cells = [frame.index[-1], *frame.iloc[-1]]
+    if any(isinstance(cell, str) and re.match(r"(?i)(grand )?total|sum", cell) for cell in cells):
+        is_sum = np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
+        if len(values) > 2 and is_sum.any():
+            raise InputError("The last row holds the totals of the others. Remove it.")
 
 
 def _find(wanted: Sequence[Any], among: Any) -> list[int]:

@@ -146,7 +146,7 @@ def fit(
             job.finished(one, job.first_state(one, given), controls, batch_size) for one in searches
         ]
         candidates.sort(key=lambda one: getattr(one, criterion) if len(searches) > 1 else 0)
-    model = _model(candidates, table, redundancy, names, scale, int((~used).sum()))
+    model = _model(candidates, table, whole, redundancy, names, scale, int((~used).sum()))
     model.convergence.warn_if_failed()
     if not counts and len(model.weights) == MOST_COMPONENTS:
         warn(
@@ -240,6 +240,7 @@ def _as_start(start: Model, table: Measurements, kept: BoolArray, training: Trai
 def _model(
     candidates: list[Candidate],
     table: Measurements,
+    whole: Training,
     redundancy: Redundancy,
     names: list[Any] | None,
     weight_scale: float,
@@ -255,7 +256,15 @@ def _model(
     )
     weights, means, covariances = unpacked(components[order])
     means, covariances = redundancy.restored(means + training.centre, covariances)
-    shift = redundancy.loglik
+    shift = 0.0
+    if not redundancy.kept.all():
+        # The columns that were left out add about the same to every candidate.
+        kept = np.ix_(range(len(weights)), redundancy.kept, redundancy.kept)
+        gains = Model(weights, means, covariances).logpdf(whole.values)
+        gains -= Model(weights, means[:, redundancy.kept], covariances[kept]).logpdf(
+            training.values
+        )
+        shift = float(gains.sum() if whole.weights is None else gains @ whole.weights)
     comparison = [
         {
             "n_components": one.search.k,

@@ -68,12 +68,13 @@ def _halves(
     """Two components in place of one: side by side, or the second narrow and at one of its rows."""
     weight, mean, covariance = unpacked(component)
     values, vectors = np.linalg.eigh(covariance / np.outer(sample.spreads, sample.spreads))
-    axes = sample.spreads[:, None] * vectors * np.sqrt(np.abs(values))
+    values = np.maximum(values, 1e-14 * values[-1])
+    axes = sample.spreads[:, None] * vectors * np.sqrt(values)
     offset = axes[:, -1] * np.copysign(1, vectors[:, -1].sum())
     if kind:
         rows = generator.integers(len(sample.points), size=(8 + int(np.minimum(2 / weight, 200)),))
         scores = (sample.points[rows] - mean) / sample.spreads @ vectors
-        lengths = np.sqrt((scores**2 / np.abs(values)).sum(axis=1)) + 1e-9
+        lengths = np.sqrt((scores**2 / values).sum(axis=1)) + 1e-9
         row = np.argmin(np.maximum(lengths, 1.5 + np.sqrt(len(mean))))
         if kind == 2:
             means = [mean, sample.points[rows[row]]]

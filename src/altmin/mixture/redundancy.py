@@ -18,21 +18,17 @@ _EXACT, _NOISE = 1e-5, 1e-4
 
 @dataclass(frozen=True)
 class Redundancy:
-    """All columns are `centre` + `slopes` · (the `kept` ones − theirs), plus `noise`.
-
-    `loglik` is what that noise adds to the log-likelihood.
-    """
+    """All columns are `centre` + `slopes` · (the `kept` ones − theirs), plus `noise`."""
 
     kept: BoolArray
     centre: FloatArray
     slopes: FloatArray
     noise: FloatArray
-    loglik: float
 
     @classmethod
     def none(cls, training: Training) -> Self:
         d = training.values.shape[1]
-        return cls(np.ones(d, dtype=bool), np.zeros(d), np.eye(d), np.zeros(d), 0.0)
+        return cls(np.ones(d, dtype=bool), np.zeros(d), np.eye(d), np.zeros(d))
 
     @classmethod
     def of(cls, training: Training, *, linear: bool) -> Self:
@@ -58,10 +54,7 @@ class Redundancy:
             allowed = np.minimum(1e-6 * (sizes + spreads[j] / 50), most)
             if ((np.abs(misfit) <= allowed) | np.isnan(column)).all():
                 kept[j], centre[j], slopes[j, j], slopes[j, parents] = False, level, 0.0, own
-        loglik = -training.cells[~kept] @ np.log(np.sqrt(2 * np.pi) * _NOISE * spreads[~kept])
-        return cls(
-            kept, centre, slopes[:, kept], np.where(kept, 0, _NOISE * spreads), float(loglik)
-        )
+        return cls(kept, centre, slopes[:, kept], np.where(kept, 0, _NOISE * spreads))
 
     def reduced(self, training: Training) -> Training:
         return (
@@ -71,7 +64,10 @@ class Redundancy:
     def restored(self, means: FloatArray, covariances: FloatArray) -> tuple[FloatArray, FloatArray]:
         if self.kept.all():
             return means, covariances
-        spread = self.slopes @ covariances @ self.slopes.T + np.diag(self.noise**2)
+        spread = self.slopes @ covariances @ self.slopes.T
+        # In a very wide component the noise would be lost in rounding.
+        noise = np.maximum(self.noise**2, 1e-12 * spread.diagonal(0, 1, 2) * ~self.kept)
+        spread += noise[..., None] * np.eye(len(self.kept))
         return self.centre + (means - self.centre[self.kept]) @ self.slopes.T, (
             spread + spread.mT
         ) / 2

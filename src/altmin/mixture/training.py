@@ -28,8 +28,8 @@ class Training:
         return [slice(first, first + size) for first in range(0, len(self.values), size)]
 
     @cached_property
-    def _moments(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Each column's mean, deviation and weight. A constant's deviation is exactly zero."""
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        """Each column's mean and deviation. A constant's deviation is exactly zero."""
         origin = self.values[0]
         for j in np.flatnonzero(np.isnan(origin)):
             origin = np.where(np.arange(len(origin)) == j, np.nanmin(self.values[:, j]), origin)
@@ -42,11 +42,7 @@ class Training:
                 sums[0] -= weights @ missing
             sums += [np.full(len(origin), weights.sum()), weights @ offsets, weights @ offsets**2]
         means = sums[1] / sums[0]
-        return origin + means, np.sqrt(np.maximum(sums[2] / sums[0] - means**2, 0)), sums[0]
-
-    @property
-    def cells(self) -> FloatArray:
-        return self._moments[2]
+        return origin + means, np.sqrt(np.maximum(sums[2] / sums[0] - means**2, 0))
 
     @property
     def varies(self) -> Any:
@@ -59,7 +55,7 @@ class Training:
         Also the running total of their chances to be sampled, which favour remote rows, so that a
         small far cluster is not missed.
         """
-        means, deviations, _ = self._moments
+        means, deviations = self._moments
         keys, ones = np.empty(len(self.values)), np.ones(len(means))
         for chunk in self._chunks():
             scores = (self.values[chunk] - means) / np.where(self.varies, deviations, 1) + 0.137
@@ -95,7 +91,7 @@ class Training:
         low, median, high = (
             ranked[np.rint(q * last).astype(int), columns] for q in (0.1, 0.5, 0.9)
         )
-        means, deviations, _ = self._moments
+        means, deviations = self._moments
         spreads = np.where(high > low, np.minimum(deviations, high - low), deviations)
         typical = np.exp(np.log(spreads[self.varies]).mean()) if self.varies.any() else 1.0
         return np.where(np.isnan(median), means, median), np.where(self.varies, spreads, typical)
@@ -123,7 +119,7 @@ class Training:
     @cached_property
     def mean_and_covariance(self) -> tuple[FloatArray, FloatArray]:
         """With the mean in each gap, but the variances of the observed cells."""
-        means, deviations, _ = self._moments
+        means, deviations = self._moments
         centred = np.nan_to_num(self.values - means)
         weighted = centred if self.weights is None else centred * self.weights[:, None]
         covariance = weighted.T @ centred / self.rows.total
