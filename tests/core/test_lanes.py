@@ -4,15 +4,15 @@ import numba
 import numpy as np
 from numpy.testing import assert_allclose
 
-from altmin.core import lanes
+from altmin.core import lane_functions, lanes
 
 
 @numba.njit
 def exp_and_log(values, out):
     for i in range(len(values)):
         x = lanes.load(values, (i,))
-        lanes.store(out, (0, i), lanes.exp(x))
-        lanes.store(out, (1, i), lanes.log(x * x))
+        lanes.store(out, (0, i), lane_functions.exp(x))
+        lanes.store(out, (1, i), lane_functions.log(x * x))
 
 
 def test_exp_and_log_are_right_to_rounding(rng):

@@ -34,6 +34,9 @@ SPOILED = {
     "constant column": lambda rows: np.c_[rows, np.full(len(rows), 0.1)],
     "duplicated column": lambda rows: np.c_[rows, rows[:, 0]],
     "total column": lambda rows: np.c_[rows.sum(axis=1) * 1e-3 + 5, rows],
+    "duplicate of a column with gaps": lambda rows: np.c_[
+        np.where(rows < -1.5, np.nan, rows), rows * 10
+    ],
     "very far apart": lambda rows: rows + 1e7 * (np.arange(len(rows)) < 100)[:, None],
     "rounded": np.round,
 }
@@ -65,6 +68,35 @@ def test_many_repeats_of_one_row_give_no_spike(rng):
     for k in (3, 4, 6, "auto"):
         assert_sound(model := mixture.fit(rows, k), rows)
         assert np.linalg.eigvalsh(model.covariances).min() > 1e-3
+
+
+def test_rounding_makes_no_clusters(rng):
+    assert mixture.fit(rng.standard_normal(5000).round()).n_components == 1
+
+
+def test_a_rare_flag_leaves_no_empty_components(rng):
+    rows, _ = three_clusters(rng)
+    model = mixture.fit(np.c_[rows, np.arange(300) == 5])
+    assert model.n_components <= 4
+    assert model.weights.min() * 300 > 0.9
+
+
+def test_a_component_without_labels_gets_rows(rng):
+    rows, labels = three_clusters(rng)
+    model = mixture.fit(rows, 3, start=np.minimum(labels, 1))
+    assert adjusted_rand_score(model.predict(rows), labels) == 1
+
+
+def test_an_update_keeps_what_the_fit_kept(rng):
+    rows = np.c_[three_clusters(rng)[0], np.ones(300)]
+    rows[0, :3] = 1000
+    model = first = mixture.fit(rows, 4, covariance="diag")
+    for _ in range(20):
+        model = model.update(rows[:150] + np.array([0.1, 0, 0, 0]))
+    assert model.is_diagonal
+    assert_allclose(model.covariances[3], first.covariances[3])
+    held = mixture.fit(rows[:, :2], start=mixture.fit(rows[:, :2], 4), fixed="means")
+    assert_allclose(held.update(rows[:, :2] + 1).means, held.means)
 
 
 def test_as_many_components_as_distinct_rows():
@@ -110,6 +142,10 @@ def test_memory_does_not_grow_with_rows_times_components(rng):
         ({"data": np.empty((0, 2))}, "shape"),
         ({"data": pd.DataFrame({"a": ["1", "2", "x"]})}, "Row 3, column 'a'"),
         ({"data": pd.DataFrame({"a": [1, 2, 3]}, ["x", "y", "Total"])}, "holds the totals"),
+        ({"data": np.r_[np.arange(30.0) ** 2, 9.97e36]}, "marks a gap"),
+        ({"data": pd.DataFrame({"a": ["<LOD", "<LOD", "2"], "b": 1.5})}, "'<LOD', not a number"),
+        ({"prior": "yes"}, "must be True"),
+        ({"restarts": None}, "whole number"),
         ({"sample_weight": [1, -1, 1, 1]}, "row 2 is negative"),
         ({"sample_weight": [1, 1]}, "4 rows"),
         ({"n_components": 0}, "1 or more"),

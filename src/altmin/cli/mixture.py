@@ -21,7 +21,7 @@ def _counts(text: str) -> str | list[int]:
     if text == "auto":
         return text
     spans = [re.fullmatch(r"(\d{1,6})(?:[-:](\d{1,6}))?", part.strip()) for part in text.split(",")]
-    if not all(spans):
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise InputError(f"--components is {text!r}, but must be like 3, 2-6, 2,4,8 or auto.")
     return [
         k for span in filter(None, spans) for k in range(int(span[1]), int(span[2] or span[1]) + 1)
@@ -66,7 +66,9 @@ def fit(
             model = altmin.mixture.fit(
                 data,
                 _counts(components),
-                covariance=covariance.split(",") if "," in covariance else covariance,
+                covariance=covariance.replace(" ", "").split(",")
+                if "," in covariance
+                else covariance,
                 columns=None if columns is None else columns.split(","),
                 sample_weight=weights,
                 start=start,

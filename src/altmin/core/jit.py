@@ -86,3 +86,14 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompilationNotice())
+
+
+def inline_part(function: Function) -> Function:
+    """A part so small, or so often called, that a call would cost as much as its work."""
+    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(_nrt=False, **options)(function))
+
+
+def macro(function: Function) -> Function:
+    """A part that is written out where it is called, and so may return a view of an array."""
+    return cast(Function, numba.njit(inline="always")(function))

@@ -1,13 +1,14 @@
-"""Arithmetic on WIDTH numbers at once, for kernels.
+"""Arithmetic on several numbers at once, for kernels.
 
-The compiler vectorises only innermost loops, and no call of `exp`. A value of this type stays in
-vector registers across any loop. It takes + − × ÷, with its own kind or with a number.
+The compiler vectorises only innermost loops, and only long ones. Lanes stay in vector registers
+across any loop. They take + − × ÷, with their own kind or with a number. There are two kinds: WIDTH
+lanes to work on many rows of data, and SHORT ones for the rows of a small matrix.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -18,62 +19,66 @@ from altmin.core.arrays import FloatArray
 
 #: Four registers' worth, so that independent sums hide each other's latency.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
-
-Lanes: TypeAlias = Any
-_FLOATS, _INTEGERS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64)))
-_MANTISSA_BITS, _BIAS = 52, 1023
+SHORT = 8
+_INT = ir.IntType(32)
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class _Lanes(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Lanes{width}")
 
 
-_LANES = _LanesType()
-
-
-@register_model(_LanesType)
+@register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
+
+
+def _lanes_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Lanes)), None)
+
+
+def _copies(builder: Any, value: Any, width: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, width)(None))
 
 
 def _spread(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The arguments, with each number copied to every lane."""
-    spread, zero = [], ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
-    for kind, value in zip(signature.args, values, strict=True):
-        if isinstance(kind, types.Number):
-            number = context.cast(builder, value, kind, types.float64)
-            first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
-            value = builder.shuffle_vector(first, first, zero)
-        spread.append(value)
-    return spread
+    width = _lanes_among(signature.return_type, *signature.args).width
+    return [
+        value
+        if isinstance(kind, _Lanes)
+        else _copies(builder, context.cast(builder, value, kind, types.float64), width)
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
 
 
-def _operation(emit: Callable[..., Any], result: Any = _LANES) -> Callable[..., Any]:
+def operation(emit: Callable[..., Any], result: Any = None) -> Callable[..., Any]:
     """A function of one or two arguments for kernels, from one that emits its instructions."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *_spread(context, builder, signature, values))
 
     def unary(typing_context: Any, first: Any) -> Any:
-        return result(first), generate
+        return (result or first)(first), generate
 
     def binary(typing_context: Any, first: Any, second: Any) -> Any:
-        return result(first, second), generate
+        return (result or _lanes_among(first, second))(first, second), generate
 
     function: Callable[..., Any] = intrinsic(unary if emit.__code__.co_argcount == 2 else binary)
     return function
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
+    type_callable(function)(lambda _: lambda first, second: _lanes_among(first, second))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = _spread(context, builder, signature, values)
         return getattr(builder, instruction)(*operands, flags=["contract"])
 
-    for pair in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
+    for pair in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
         lower_builtin(function, *pair)(generate)
 
 
@@ -82,101 +87,109 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, f"i{_name}"), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
+    """That of `array[index]`, for a contiguous array. A last index that is left out is 0."""
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
     indices = [
         context.cast(builder, index, own, types.intp)
         for index, own in zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
     ]
-    indices.append(context.get_constant(types.intp, 0))
+    indices += [context.get_constant(types.intp, 0)] * (kind.ndim - len(indices))
     pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
-    return builder.bitcast(pointer, _FLOATS.as_pointer())
+    return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def load(typing_context: Any, array: Any, index: Any) -> Any:
-    """`array[index]`, for a contiguous array of floats whose last axis has WIDTH entries."""
-
+def _loader(width: int) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=8)
+        return builder.load(_address(context, builder, signature, values, width), align=8)
 
-    return _LANES(array, index), generate
+    def load(typing_context: Any, array: Any, index: Any) -> Any:
+        return _Lanes(width)(array, index), generate
+
+    function: Callable[..., Any] = intrinsic(load)
+    return function
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing_context: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=8)
+        address = _address(context, builder, signature, values, lanes.width)
+        builder.store(values[2], address, align=8)
 
     return types.void(array, index, lanes), generate
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+def _masked(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, Any]:
+    """An address, its alignment, and a mask of as many short lanes as the third argument."""
+    count = _copies(builder, context.cast(builder, values[2], signature.args[2], types.int32), SHORT)
+    mask = builder.icmp_signed("<", ir.VectorType(_INT, SHORT)(list(range(SHORT))), count)
+    return _address(context, builder, signature, values, SHORT), _INT(8), mask
+
+
+def _call_masked(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     prototype = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.v{WIDTH}f64")
+    name = f"llvm.masked.{name}.v{SHORT}f64.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
+    """Short lanes from at most `count` entries, for rows that are not padded. The rest are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zeros = ir.VectorType(ir.DoubleType(), SHORT)(None)
+        return _call_masked(builder, "load", zeros.type, *_masked(context, builder, signature, values), zeros)
+
+    return _Lanes(SHORT)(array, index, count), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store_some(typing_context: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _call_masked(builder, "store", ir.VoidType(), values[3], *_masked(context, builder, signature, values))
+
+    return types.void(array, index, count, lanes), generate
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    """Emit one of LLVM's functions of vectors."""
+    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.{name}.v{arguments[-1].type.count}f64"
+    function = cgutils.get_or_insert_function(builder.module, prototype, name)
     return builder.call(function, arguments, **flags)
-
-
-def _floats(value: float) -> Any:
-    return _FLOATS([value] * WIDTH)
-
-
-def _integers(value: int) -> Any:
-    return _INTEGERS([value] * WIDTH)
-
-
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    value = _floats(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        value = _call(builder, "fmuladd", _FLOATS, value, x, _floats(coefficient))
-    return value
 
 
 def _maximum(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
-def _exp(builder: Any, x: Any) -> Any:
-    """eˣ = 2ⁿeʳ with |r| ≤ ½ log 2, for |x| < 700."""
-    # Adding 1.5 · 2⁵² rounds to a whole number, and leaves it in the low bits.
-    magic = _floats(1.5 * 2**_MANTISSA_BITS + _BIAS)
-    shifted = _call(builder, "fma", _FLOATS, x, _floats(1 / math.log(2)), magic)
-    bits = builder.bitcast(shifted, _INTEGERS)
-    whole = _call(builder, "fma", _FLOATS, magic, _floats(-1.0), shifted)
-    rest = _call(builder, "fma", _FLOATS, whole, _floats(-math.log(2)), x)
-    series = _polynomial(builder, rest, [1 / math.factorial(k) for k in range(13)])
-    power = builder.bitcast(builder.shl(bits, _integers(_MANTISSA_BITS)), _FLOATS)
-    return builder.fmul(series, power)
+def _absolute(builder: Any, x: Any) -> Any:
+    return call(builder, "fabs", x.type, x)
 
 
-def _log(builder: Any, x: Any) -> Any:
-    """log x = n log 2 + 2 atanh((m − 1)/(m + 1)), with x = 2ⁿm and √½ ≤ m < √2, for x > 0."""
-    bits, shift = builder.bitcast(x, _INTEGERS), _integers(_MANTISSA_BITS)
-    whole = builder.ashr(builder.sub(bits, builder.bitcast(_floats(0.5**0.5), _INTEGERS)), shift)
-    mantissa = builder.bitcast(builder.sub(bits, builder.shl(whole, shift)), _FLOATS)
-    ratio = builder.fdiv(builder.fsub(mantissa, _floats(1.0)), builder.fadd(mantissa, _floats(1.0)))
-    series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / (2 * k + 1) for k in range(10)])
-    powers = builder.fmul(builder.sitofp(whole, _FLOATS), _floats(math.log(2)))
-    return _call(builder, "fmuladd", _FLOATS, ratio, series, powers)
+def _above(builder: Any, x: Any, limit: Any) -> Any:
+    is_small = builder.fcmp_ordered("<=", _absolute(builder, x), _absolute(builder, limit))
+    return builder.select(is_small, x.type(None), x)
 
 
 def _total(builder: Any, x: Any) -> Any:
     zero = ir.DoubleType()(-0.0)
-    return _call(builder, "vector.reduce.fadd", zero.type, zero, x, fastmath=["reassoc"])
+    return call(builder, "vector.reduce.fadd", zero.type, zero, x, fastmath=["reassoc"])
 
 
-filled = _operation(lambda builder, number: number)
-maximum = _operation(_maximum)
-sqrt = _operation(lambda builder, x: _call(builder, "sqrt", _FLOATS, x))
-exp = _operation(_exp)
-log = _operation(_log)
-total = _operation(_total, types.float64)
+load, load_short = _loader(WIDTH), _loader(SHORT)
+filled, filled_short = (operation(lambda builder, x: x, _Lanes(width)) for width in (WIDTH, SHORT))
+maximum, absolute = operation(_maximum), operation(_absolute)
+#: The first argument, with 0 wherever it is no larger in size than the second.
+above = operation(_above)
+sqrt = operation(lambda builder, x: call(builder, "sqrt", x.type, x))
+total = operation(_total, types.float64)
 
 
-def aligned_zeros(*shape: int) -> FloatArray:
-    """Zeros of shape (*shape, WIDTH), placed so that no register's worth straddles cache lines."""
-    size = math.prod(shape) * WIDTH
+def aligned_zeros(*shape: int, width: int = WIDTH) -> FloatArray:
+    """Zeros of shape (*shape, width), placed so that no register's worth straddles cache lines."""
+    size = math.prod(shape) * width
     space = np.zeros(size + 8)
     first = -space.__array_interface__["data"][0] % 64 // 8
-    return space[first : first + size].reshape(*shape, WIDTH)
+    return space[first : first + size].reshape(*shape, width)

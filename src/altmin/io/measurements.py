@@ -15,9 +15,12 @@ from altmin.io.labels import find_labels, label_texts, plain_name, require_disti
 from altmin.io.matrices import row_order
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 
+_KEY_NAMES = re.compile(
+    r"unnamed\d*|index|row(names?|no|number)?|seqn|respondent|participant|subject"
+    r"|.*(?<!ac)(?<!lip)(?<!u)(?<!sol)(?<!o)id"
+)
 _COUNTER_NAMES = re.compile(
-    r"unnamed\d*|index|row(names?|no|number)?|obs|no|number|seqn?|.*id|respondent|participant"
-    r"|subject|case|date|time(stamp)?|year|month|day|period|yyyy.*"
+    r"obs|no|number|seq|case|date|time(stamp)?|year|month|day|period|yyyy.*"
 )
 
 
@@ -35,21 +38,30 @@ class Measurements:
         table: Any,
         columns: Sequence[Any] | None = None,
         what: str = "the data",
-        apart: Sequence[str] = (),
+        apart: Sequence[Any] = (),
     ) -> Self:
-        """Take these `columns`, or all but text, dates, booleans, identifiers and row numbers."""
+        """Take these `columns`, or all but text, dates, booleans, identifiers and row numbers.
+
+        Columns that have another role are set `apart`, each by its name or as a series.
+        """
         columns = [columns] if isinstance(columns, str | int) else columns
+        if columns is not None and not len(columns):
+            raise InputError("`columns` is empty.")
         frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
         if frame is None:
             values = numeric_array(table, what.capitalize())
             if values.ndim not in (1, 2) or not values.size:
                 raise InputError(f"The shape of {what} is {values.shape}, not rows × variables.")
             values = values.reshape(len(values), -1)
+            if columns is None:
+                return cls(values)
             return cls(
-                values if columns is None else values[:, _find(columns, range(values.shape[1]))]
+                values[:, (positions := _find(columns, range(values.shape[1])))], None, positions
             )
         if columns is None:
-            taken = _find(apart, frame.columns)
+            taken = _find([one for one in apart if isinstance(one, str)], frame.columns)
+            names = [one.name for one in apart if isinstance(one, pd.Series) and one.name]
+            taken += find_labels(names, frame.columns).tolist()
             positions = [
                 k for k in range(frame.shape[1]) if k not in taken and not _is_label(frame, k)
             ]
@@ -65,6 +77,8 @@ class Measurements:
 
     def per_row(self, option: Any, what: str) -> Any:
         """An array with a value for each row, from one of the table's columns if it names one."""
+        if isinstance(option, pd.DataFrame) and option.shape[1] == 1:
+            option = option.iloc[:, 0]
         if isinstance(option, str):
             if self.frame is None:
                 raise InputError(
@@ -74,7 +88,7 @@ class Measurements:
         elif isinstance(option, pd.Series) and self.frame is not None:
             order = row_order(option.index, self.frame.index, what)
             option = option if order is None else option.iloc[order]
-        values = np.asarray(option)
+        values = np.asarray(option, dtype=object if isinstance(option, list | tuple) else None)
         if values.shape not in ((len(self.values),), (len(self.values), 1)):
             raise InputError(
                 f"{what} has shape {values.shape}, but there are {len(self.values):,} rows."
@@ -83,7 +97,9 @@ class Measurements:
 
     @property
     def columns(self) -> "pd.Index[Any] | None":
-        return None if self.frame is None else self.frame.columns[list(self.positions)]
+        if self.frame is None:
+            return pd.Index(self.positions) if self.positions else None
+        return self.frame.columns[list(self.positions)]
 
     @property
     def names(self) -> list[str]:
@@ -92,7 +108,9 @@ class Measurements:
     @property
     def carried(self) -> list[str]:
         """The names of the other columns."""
-        names = [] if self.frame is None else label_texts(self.frame.columns)
+        if self.frame is None:
+            return []
+        names = label_texts(self.frame.columns)
         return np.delete(np.array(names, dtype=object), list(self.positions)).tolist()  # type: ignore[no-any-return]
 
 
@@ -119,7 +137,8 @@ def _is_label(frame: pd.DataFrame, position: int) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "Mmb":
         return True
     if is_text and (
-        is_wording(column) or column.astype("string").str.fullmatch(r"0\d+|\d{16,}").any()
+        is_wording(column, numbers=0.1)
+        or column.astype("string").str.fullmatch(r"0\d+|\d{16,}").any()
     ):
         return True
     if isinstance(name, str) and (
@@ -130,7 +149,9 @@ def _is_label(frame: pd.DataFrame, position: int) -> bool:
         return True
     if is_text or frame.shape[1] == 1 or not (column.iloc[:9] % 1 == 0).all():
         return False
-    if isinstance(name, str) and _COUNTER_NAMES.fullmatch(plain_name(name)):
+    plain, steps = plain_name(str(name)), np.diff(column.to_numpy(dtype=float, na_value=np.nan))
+    if _KEY_NAMES.fullmatch(plain):
         return bool(column.is_unique and (column % 1 == 0).all())
-    steps = np.diff(column.to_numpy(dtype=float, na_value=np.nan))
+    if _COUNTER_NAMES.fullmatch(plain):
+        return bool((steps > 0).all() or (steps < 0).all())
     return len(steps) > 8 and bool((steps == 1).all() or (steps == -1).all())

@@ -60,12 +60,12 @@ def numeric_array(values: Any, what: str, *, finite: bool = True) -> FloatArray:
     return array
 
 
-def is_wording(column: "pd.Series[Any]") -> bool:
-    """Whether `column` is text with hardly a number in it."""
+def is_wording(column: "pd.Series[Any]", numbers: float = 0.5) -> bool:
+    """Whether `column` is text, with less than this share of `numbers` in it."""
     if column.dtype.kind != "O":
         return False
     texts = _texts(column)
-    return bool(2 * cells.is_number(texts).sum() < (~cells.is_gap(texts)).sum())
+    return bool(cells.is_number(texts).sum() < numbers * (~cells.is_gap(texts)).sum())
 
 
 def _texts(column: "pd.Series[Any]") -> pa.Array:

@@ -64,13 +64,17 @@ class Choice:
         self._criterion, self._restarts, self._is_open = criterion, restarts, is_open
         self.candidates: dict[tuple[Structure, int], Candidate] = {}
 
-    def run(self, progress: bool) -> list[Candidate]:
-        """All candidates, the best first."""
+    def run(self, finish: Callable[[Candidate], Candidate], progress: bool) -> list[Candidate]:
+        """All candidates, the best first and finished. Finishing can reveal a collapse."""
         iterate(Choice._sweep, self._sweep(), Controls(0.0, 10**6, progress=progress))
+        finished = []
+        while (leader := self._ranked()[0]) not in finished:
+            finished.append(finish(leader))
+            self.candidates[leader.structure, leader.search.k] = finished[-1]
         return self._ranked()
 
     def _score(self, candidate: Candidate) -> float:
-        return float(getattr(candidate, self._criterion))
+        return float(getattr(candidate, self._criterion)) + 2 * candidate.ending.handicap
 
     def _ranked(self) -> list[Candidate]:
         return sorted(self.candidates.values(), key=self._score)

@@ -4,6 +4,7 @@ The likelihood has no maximum there, and spurious ones nearby. Such a component 
 it had some rows more, spread like a typical component. The others stay at maximum likelihood.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,11 +28,14 @@ class Ending:
         return _is_supported(self.state.rule)
 
     @property
-    def score(self) -> float:
-        """The log-likelihood, less a handicap for each component that had to be held open."""
+    def handicap(self) -> float:
+        """What components that had to be held open must gain, to win a comparison."""
         rows = self.state.rows
-        handicap = (rows.d + 2) * np.log(rows.total) / 2 * np.count_nonzero(self.regularised)
-        return float(np.nan_to_num(self.state.loglik - handicap, nan=-np.inf))
+        return float(rows.d + 2) * math.log(rows.total) / 2 * len(self.state.rule.supported)
+
+    @property
+    def score(self) -> float:
+        return -math.inf if math.isnan(self.state.loglik) else self.state.loglik - self.handicap
 
 
 def _is_supported(rule: Rule) -> BoolArray:
@@ -60,17 +64,10 @@ def _spurious(state: Iterate, is_stuck: bool) -> Any:
 
 
 def _supporting(state: Iterate, chosen: BoolArray, training: Training) -> Rule:
-    open_ = ~(_is_supported(state.rule) | chosen)
     components, d = state.mixture.components[0], state.rows.d
-    if open_.any():
-        typical = typical_covariance(components[open_])
-        typical = typical * np.where(
-            np.eye(d) > 0, 1, 0 if state.rule.structure.is_diagonal else 0.99
-        )
-    else:
-        typical = np.diag(
-            np.minimum(typical_covariance(components).diagonal(), training.spreads**2)
-        )
+    weights, variances = components[:, d, d], components.diagonal(0, 1, 2)[:, :d]
+    medians = np.quantile(variances, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    typical = np.diag(np.minimum(medians, training.spreads**2))
     counts = components[chosen, d, d] * state.rows.total
     added = np.maximum(d, counts / 10)
     priors = state.rule.priors.copy()
@@ -82,7 +79,11 @@ def _supporting(state: Iterate, chosen: BoolArray, training: Training) -> Rule:
     # A component that reaches for a far row can be too long and thin to factorise.
     priors[chosen, :d, :d] += 1e-8 * counts[:, None, None] * components[chosen, :d, :d] * np.eye(d)
     priors[chosen, d, d] += added
-    return replace(state.rule, priors=priors, supported=tuple(np.flatnonzero(~open_).tolist()))
+    return replace(
+        state.rule,
+        priors=priors,
+        supported=tuple(np.flatnonzero(_is_supported(state.rule) | chosen).tolist()),
+    )
 
 
 def run_without_collapse(state: Iterate, training: Training, controls: Controls) -> Ending:
@@ -91,9 +92,11 @@ def run_without_collapse(state: Iterate, training: Training, controls: Controls)
         end, convergence = run(state, controls)
         failing = end.mixture.floored[0] | end.following.floored[0]
         if not failing.any():
-            failing = _spurious(
-                end, convergence.sweeps >= _STUCK and convergence.failed
-            ) & ~_is_supported(end.rule)
+            is_stuck = convergence.sweeps >= _STUCK and convergence.failed
+            failing = _spurious(end, is_stuck)
+            # A component can outgrow the prior that it was given.
+            for c in end.rule.supported:
+                failing[c] = (end.mixture.components[0, c].diagonal()[:-1] < training.rounding / 2).any()
         if not failing.any():
             break
         rule = _supporting(end, failing, training)

@@ -28,7 +28,8 @@ class Fitted:
     comparison: list[dict[str, Any]]
     regularised: list[int]
     carried: list[str]
-    redundant: list[str]
+    redundant: list[int]
+    fixed: list[str]
     n_unused: int
     convergence: Convergence
 
@@ -89,7 +90,7 @@ def describe(
         and f"{listing(names[c] for c in fitted.regularised)}: too few distinct rows",
         "labels": fitted.carried and f"{listing(fitted.carried)}: carried through, not clustered",
         "redundant": fitted.redundant
-        and f"{listing(fitted.redundant)}: constant, or set by other columns",
+        and f"{listing(variables[j] for j in fitted.redundant)}: constant, or set by other columns",
         "rows left out": fitted.n_unused and f"{fitted.n_unused:,}, empty or of weight zero",
     }
     rows |= {name: str(note) for name, note in notes.items() if note}

@@ -12,6 +12,7 @@ from typing import Any
 from altmin.core import lanes
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.jit import lean_kernel, part
+from altmin.core.lane_functions import exp, log
 from altmin.core.lanes import WIDTH, load, store
 from altmin.mixture.gaps import add_uncertainty, conditional_moments, fill_tile, set_precisions
 
@@ -81,13 +82,13 @@ def weigh_tile(
         top = lanes.maximum(load(roots, (slot, c)), top)
     for c in range(k):
         # Smaller numbers would soon be subnormal, and those are slow.
-        root = lanes.exp(lanes.maximum(0.5 * (load(roots, (slot, c)) - top), -150.0))
+        root = exp(lanes.maximum(0.5 * (load(roots, (slot, c)) - top), -150.0))
         store(roots, (slot, c), root)
         total += root * root
     scale = lanes.sqrt(1.0 / total)
     for c in range(k):
         store(roots, (slot, c), load(roots, (slot, c)) * scale)
-    store(roots, (slot, k), top + lanes.log(total))
+    store(roots, (slot, k), top + log(total))
 
 
 @part

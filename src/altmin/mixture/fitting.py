@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from altmin.core.arrays import BoolArray
 from altmin.core.convergence import Callback, Controls
@@ -24,7 +25,7 @@ from altmin.mixture.inputs import (
     row_weights,
 )
 from altmin.mixture.model import Model
-from altmin.mixture.priors import Prior
+from altmin.mixture.priors import Prior, checked_prior
 from altmin.mixture.redundancy import Redundancy
 from altmin.mixture.search import Search
 from altmin.mixture.stepwise import run_in_batches
@@ -82,13 +83,14 @@ def fit(
     """
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     require_choice("criterion", criterion, ("bic", "icl"))
-    for name, value in (("restarts", restarts), ("batch_size", batch_size), ("seed", seed)):
-        if value not in ("auto", None):
-            require_count(f"`{name}`", value, least=int(name != "seed"))
-    if columns is None and isinstance(start, Model):
+    require_count("`seed`", seed, least=0)
+    for name, value, default in (("restarts", restarts, "auto"), ("batch_size", batch_size, None)):
+        if value != default:
+            require_count(f"`{name}`", value, least=1)
+    roles = [one for one in (sample_weight, start) if isinstance(one, str | pd.Series)]
+    if columns is None and isinstance(start, Model) and start.columns is not None:
         table = start.measurements(data)
     else:
-        roles = [option for option in (sample_weight, start) if isinstance(option, str)]
         table = Measurements.of(data, columns, apart=roles)
     counts, weights = component_counts(n_components), row_weights(sample_weight, table)
     fixed = _checked_fixed(fixed, start, known)
@@ -102,6 +104,15 @@ def fit(
             labels, names = row_labels(start, table, counts[0] if counts else None)
         if counts and counts != [len(names)]:
             raise InputError(f"`start` has {len(names)} components, not {counts[0]}.")
+        if (
+            labels is not None
+            and known
+            and labels.min() >= 0
+            and len(np.unique(labels)) < len(names)
+        ):
+            raise InputError(
+                "Every row has a `known` label, so some components would have no rows."
+            )
         counts = [len(names)]
 
     used = _used_rows(table, weights)
@@ -113,28 +124,27 @@ def fit(
         None if weights is None else weights[rows] / scale,
         labels if known else None,
     )
-    if (odd := np.abs(np.log10(whole.spreads)) > 50).any():
-        raise InputError(
-            f"Rescale {listing(np.array(table.names)[odd])}: its spread is beyond 1e±50."
-        )
+    _require_precision(whole, table.names)
     structures = structures_for(covariance, table.values.shape[1])
+    if "covariances" in fixed:
+        structures = [Structure("VVI" if start.is_diagonal else "VVV")]
     tried = _possible_counts(whole, counts)
     n_starts = None if restarts == "auto" else int(restarts)
     _require_memory(whole, tried[-1], n_starts or 6, len(structures) * len(tried))
-    prior = Prior() if prior is True else prior
+    belief = checked_prior(prior, table.columns)
     is_whole = bool(fixed) or (
-        isinstance(prior, Prior) and (prior.mean is not None or prior.scale is not None)
+        belief is not None and (belief.mean is not None or belief.scale is not None)
     )
     linear = not all(structure.is_diagonal for structure in structures)
     redundancy = Redundancy.none(whole) if is_whole else Redundancy.of(whole, linear=linear)
-    job = _Job(redundancy.reduced(whole), prior or None, fixed, n_starts, seed)
+    training = (
+        whole if redundancy.kept.all() else replace(whole, values=redundancy.reduced(whole.values))
+    )
+    job = _Job(training, belief, fixed, n_starts, seed)
 
     if start is None and len(structures) * len(tried) > 1:
         choice = Choice(job.search, structures, tried, criterion, job.restarts, is_open=not counts)
-        candidates = choice.run(progress)
-        candidates[0] = job.finished(
-            candidates[0].search, candidates[0].ending.state, controls, batch_size
-        )
+        candidates = choice.run(lambda one: job.finished(one.search, one.ending.state, controls, batch_size), progress)
     else:
         given = (
             _as_start(start, table, redundancy.kept, job.training)
@@ -192,7 +202,9 @@ class _Job:
 
 
 def _checked_fixed(fixed: str | Sequence[str], start: Any, known: bool) -> tuple[str, ...]:
-    names = (fixed,) if isinstance(fixed, str) else tuple(fixed)
+    names: tuple[Any, ...] = (
+        tuple(fixed) if isinstance(fixed, list | tuple | set) else (fixed,) * (fixed is not None)
+    )
     for name in names:
         require_choice("fixed", name, _PARAMETERS)
     if names and not isinstance(start, Model):
@@ -216,6 +228,18 @@ def _possible_counts(training: Training, counts: list[int] | None) -> list[int]:
     if counts and counts[0] > distinct:
         raise InputError(f"There are {counts[0]} components, but only {distinct} distinct rows.")
     return [k for k in counts or range(1, MOST_COMPONENTS + 1) if k <= distinct]
+
+
+def _require_precision(training: Training, names: list[str]) -> None:
+    centre, spreads = training.centre, training.spreads
+    if (odd := np.abs(np.log10(spreads)) > 50).any():
+        raise InputError(f"Rescale {listing(np.array(names)[odd])}: its spread is beyond 1e±50.")
+    if (odd := training.deviations * np.sqrt(len(training.values)) > 1e14 * spreads).any():
+        column = training.values[:, (j := int(odd.argmax()))]
+        raise InputError(
+            f"{names[j]!r} has the value {column[np.nanargmax(np.abs(column - centre[j]))]:g}"
+            ", beside which its others are rounding. If it marks a gap, use NaN or --missing."
+        )
 
 
 def _require_memory(training: Training, k: int, restarts: int, n_candidates: int) -> None:
@@ -259,7 +283,7 @@ def _model(
     shift = 0.0
     if not redundancy.kept.all():
         # The columns that were left out add about the same to every candidate.
-        kept = np.ix_(range(len(weights)), redundancy.kept, redundancy.kept)
+        kept = np.ix_(np.ones(len(weights), dtype=bool), redundancy.kept, redundancy.kept)
         gains = Model(weights, means, covariances).logpdf(whole.values)
         gains -= Model(weights, means[:, redundancy.kept], covariances[kept]).logpdf(
             training.values
@@ -287,7 +311,8 @@ def _model(
         comparison=comparison,
         regularised=np.flatnonzero(ending.regularised[order]).tolist(),
         carried=table.carried,
-        redundant=np.array(table.names)[~redundancy.kept].tolist(),
+        redundant=np.flatnonzero(~redundancy.kept).tolist(),
+        fixed=list(ending.state.rule.fixed),
         n_unused=n_unused,
         convergence=ending.convergence,
     )

@@ -1,7 +1,6 @@
 """Checks of the options that go with the rows."""
 
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,9 @@ def row_labels(option: Any, data: Measurements, k: int | None) -> tuple[IntArray
     """Each row's component, or −1, and the names of the components."""
     labels = pd.Series(data.per_row(option, "`start`"))
     codes, found = pd.factorize(labels.mask(labels.isin([-1, "-1", ""])), sort=True)
-    names: list[Any] = storable_labels(found)
+    names: list[Any] = (
+        found.tolist() if found.inferred_type == "boolean" else storable_labels(found)
+    )
     if all(str(name).isdigit() and str(int(name)) == str(name) for name in names):
         names = [int(name) for name in names]
     if not names or len(names) > (k or len(names)):
@@ -54,7 +55,11 @@ def component_counts(option: Any) -> list[int] | None:
     """The numbers of components to try, rising, or None for "auto"."""
     if isinstance(option, str) and option == "auto":
         return None
-    is_many = isinstance(option, Iterable) and not isinstance(option, str | Integral)
+    is_many = (
+        isinstance(option, Iterable)
+        and not isinstance(option, str)
+        and getattr(option, "ndim", 1) > 0
+    )
     counts = list(option) if is_many else [option]
     for count in counts or [option]:
         require_count("`n_components`", count, least=1)

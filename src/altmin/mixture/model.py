@@ -17,14 +17,15 @@ from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
 from altmin.core.symmetric import averaged
 from altmin.io.archive import write_archive
-from altmin.io.labels import storable_labels
+from altmin.io.labels import label_text, storable_labels
 from altmin.io.measurements import Measurements
 from altmin.io.tables import as_frame, numeric_array
 from altmin.mixture.describe import Fitted, describe
 from altmin.mixture.em import Mixtures, Rule, packed, unpacked
 from altmin.mixture.inputs import row_weights
+from altmin.mixture.redundancy import Redundancy
 from altmin.mixture.rows import Described, Rows
-from altmin.mixture.stepwise import blended_step
+from altmin.mixture.stepwise import updated
 from altmin.mixture.structures import Structure
 
 _PARAMETERS = ("weights", "means", "covariances")
@@ -111,6 +112,13 @@ class Model:
         by_name = (
             self.columns is not None and not (is_series and d == 1) and as_frame(data) is not None
         )
+        # An array's chosen columns are named by their numbers.
+        by_name |= (
+            self.columns is not None
+            and self.columns.dtype.kind == "i"
+            and np.ndim(data) == 2
+            and np.shape(data)[1] > d
+        )
         table = Measurements.of(data, list(self.columns) if by_name else None)
         if table.values.shape[1] != d and table.frame is not None and table.frame.shape[1] == d:
             table = Measurements.of(data, list(table.frame.columns))
@@ -129,18 +137,18 @@ class Model:
         return Rule.plain(Structure(code), floors, self.n_components)
 
     @cached_property
-    def _is_diagonal(self) -> bool:
+    def is_diagonal(self) -> bool:
         return bool(np.count_nonzero(self.covariances) == self.means.size)
 
     @cached_property
     def _mixture(self) -> Mixtures:
         components = packed(self.weights, self.means - self._centre, self.covariances)
-        return self._rule("VVI" if self._is_diagonal else "VVV").started(components[None])
+        return self._rule("VVI" if self.is_diagonal else "VVV").started(components[None])
 
     def _described(self, values: FloatArray, *, fill: bool = False) -> Iterator[Described]:
         components, whiteners = self._mixture.components[0], self._mixture.whiteners[0]
         return Rows(values, self._centre).describe(
-            components, whiteners, self._is_diagonal, fill=fill
+            components, whiteners, self.is_diagonal, fill=fill
         )
 
     def _each_row(self, data: Any, what: str, out_type: type, *shape: int) -> tuple[Any, Any]:
@@ -221,6 +229,7 @@ class Model:
     def simulate(self, n: int, *, seed: int = 0, return_components: bool = False) -> Any:
         """`n` independent rows."""
         require_count("`n`", n, least=0)
+        require_count("`seed`", seed, least=0)
         require_memory(16 * n * (self.means.shape[1] + 1), f"Simulating {n:,} rows")
         generator = np.random.default_rng(seed)
         choices = generator.choice(self.n_components, n, p=self.weights)
@@ -244,28 +253,31 @@ class Model:
         weights = (1 if weights is None else weights) / scale * ~np.isnan(table.values).all(axis=1)
         if not np.any(weights):
             return self
-        rows = Rows(table.values, self._centre, np.asarray(weights))
-        total = rows.total + (0 if fitted is None else fitted.n_rows)
-        rule = self._rule("VVV" if fitted is None or fitted.redundant else self.covariance)
-        loglik, mixture = blended_step(
-            rule, rows, rule.started(self._mixture.components), rate or rows.total / total
+        total = float(np.sum(weights)) + (0 if fitted is None else fitted.n_rows)
+        loglik = float(np.sum(weights * self.logpdf(table.values))) * scale
+        kept, top = np.ones(len(self._centre), dtype=bool), self.weights.argmax()
+        kept[[] if fitted is None else fitted.redundant] = False
+        redundancy = Redundancy.within(self._centre, self.covariances[top], kept)
+        rows = Rows(redundancy.reduced(table.values), self._centre[kept], np.asarray(weights))
+        components = packed(self.weights, self.means - self._centre, self.covariances)
+        cells = np.append(kept, True)
+        fixed, held = ((), ()) if fitted is None else (fitted.fixed, fitted.regularised)
+        rule = replace(self._rule(self.covariance), fixed=tuple(fixed), supported=tuple(held))
+        rule = replace(
+            rule, floors=rule.floors[kept], priors=rule.priors[:, cells][:, :, cells].copy()
         )
-        if fitted is not None:
-            fitted = replace(
-                fitted,
-                loglik=fitted.loglik + scale * loglik,
-                n_rows=total,
-                icl=math.nan,
-                comparison=[],
-            )
+        mixture = updated(rule, rows, components[:, cells][:, :, cells], rate or rows.total / total)
         shares, means, covariances = unpacked(mixture.components[0])
-        return replace(
-            self,
-            weights=shares,
-            means=means + self._centre,
-            covariances=covariances,
-            fitted=fitted,
-        )
+        means, covariances = redundancy.restored(means + self._centre[kept], covariances)
+        if fitted is not None:
+            loglik += fitted.loglik
+            ending = Convergence(
+                "early_stopped", float(mixture.steps[0]), (-fitted.loglik, -loglik)
+            )
+            fitted = replace(
+                fitted, loglik=loglik, n_rows=total, icl=math.nan, comparison=[], convergence=ending
+            )
+        return replace(self, weights=shares, means=means, covariances=covariances, fitted=fitted)
 
     def summary(self) -> str:
         """The components, the fit, and any candidates that it was chosen from."""
@@ -277,7 +289,12 @@ class Model:
 
     def _header(self) -> dict[str, Any]:
         columns = None if self.columns is None else storable_labels(self.columns)
-        return {"columns": columns, "components": storable_labels(self.components)}
+        return {
+            "columns": columns,
+            "components": [
+                name if isinstance(name, int) else label_text(name) for name in self.components
+            ],
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """The summary and the parameters as plain values."""

@@ -4,7 +4,7 @@ No Gaussian density exists with them in, so the fit leaves them out. They return
 functions of the rest, plus a trace of noise that is the same in every component.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -52,21 +52,41 @@ class Redundancy:
             sizes = np.abs(column) + np.abs(training.values[:, parents]) @ np.abs(own)
             most = _EXACT * (spreads[j] + np.abs(column - level) / 1000)
             allowed = np.minimum(1e-6 * (sizes + spreads[j] / 50), most)
-            if ((np.abs(misfit) <= allowed) | np.isnan(column)).all():
+            if not (np.abs(misfit) > allowed).any():
                 kept[j], centre[j], slopes[j, j], slopes[j, parents] = False, level, 0.0, own
         return cls(kept, centre, slopes[:, kept], np.where(kept, 0, _NOISE * spreads))
 
-    def reduced(self, training: Training) -> Training:
-        return (
-            training if self.kept.all() else replace(training, values=training.values[:, self.kept])
-        )
+    @classmethod
+    def within(cls, mean: FloatArray, covariance: FloatArray, kept: BoolArray) -> Self:
+        """As a fitted component shows it."""
+        slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept]).T.astype(float)
+        slopes[kept] = np.eye(kept.sum())
+        left = covariance.diagonal() - (slopes * covariance[:, kept]).sum(axis=1)
+        return cls(kept, mean, slopes, np.sqrt(np.abs(left)) * ~kept)
+
+    def reduced(self, values: FloatArray) -> FloatArray:
+        """The kept columns. One that is left out fills the gap in a row where it pins that down."""
+        if self.kept.all():
+            return values
+        part, centre = values[:, self.kept], self.centre[self.kept]
+        for j in np.flatnonzero(~self.kept):
+            lacking = np.isnan(part) & (self.slopes[j] != 0)
+            rows = np.flatnonzero(lacking.sum(axis=1) == 1)
+            gaps = lacking[rows].argmax(axis=1)
+            rest = (
+                values[rows, j]
+                - self.centre[j]
+                - np.nan_to_num(part[rows] - centre) @ self.slopes[j]
+            )
+            part[rows, gaps] = centre[gaps] + rest / self.slopes[j, gaps]
+        return part
 
     def restored(self, means: FloatArray, covariances: FloatArray) -> tuple[FloatArray, FloatArray]:
         if self.kept.all():
             return means, covariances
         spread = self.slopes @ covariances @ self.slopes.T
         # In a very wide component the noise would be lost in rounding.
-        noise = np.maximum(self.noise**2, 1e-12 * spread.diagonal(0, 1, 2) * ~self.kept)
+        noise = np.maximum(self.noise**2, 1e-10 * spread.diagonal(0, 1, 2) * ~self.kept)
         spread += noise[..., None] * np.eye(len(self.kept))
         return self.centre + (means - self.centre[self.kept]) @ self.slopes.T, (
             spread + spread.mT

@@ -141,6 +141,8 @@ class Search:
         )
         starts[:, ~is_empty], starts[:, :, :d, :d] = start[~is_empty], start[0, :d, :d]
         rule = self._trial_rule(self.rule.structure)
+        # Components without labels get rows only if the others let go of theirs.
+        rows = training.rows if is_empty.any() else rows
         self.race(rule.step(rows, rule.started(starts))[1].components, 1)
         return self.start_on_all_rows()
 

@@ -6,7 +6,7 @@ orientation in turn whether the components' are Equal, Variable, or the Identity
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from altmin.core.errors import InputError, require_choice
 
@@ -23,7 +23,7 @@ class Structure:
     code: str
 
     @classmethod
-    def named(cls, name: str) -> Self:
+    def named(cls, name: Any) -> Self:
         require_choice("covariance", name, ("auto", *_NAMES, *CODES))
         return cls(_NAMES.get(name, name))
 
@@ -56,7 +56,7 @@ def structures_for(option: str | Sequence[str], d: int) -> list[Structure]:
     """Those that `covariance` names. For "auto", the two whose fits start the others are first."""
     if isinstance(option, str) and option == "auto":
         option = ("VII", "EII") if d == 1 else ("VVV", "EEE", *CODES[::-1])
-    names = [option] if isinstance(option, str) else list(option)
+    names = list(option) if isinstance(option, list | tuple) else [option]
     if not names or "auto" in names:
         raise InputError("`covariance` must be 'auto', or name one structure or more.")
     return list(dict.fromkeys(map(Structure.named, names)))

@@ -45,8 +45,12 @@ class Training:
         return origin + means, np.sqrt(np.maximum(sums[2] / sums[0] - means**2, 0))
 
     @property
+    def deviations(self) -> FloatArray:
+        return self._moments[1]
+
+    @property
     def varies(self) -> Any:
-        return self._moments[1] > 0
+        return self.deviations > 0
 
     @cached_property
     def _ranking(self) -> tuple[IntArray, FloatArray]:
@@ -111,10 +115,17 @@ class Training:
 
     @cached_property
     def rounding(self) -> FloatArray:
-        """The variance h²/12 of rounding each column to its usual step h."""
-        steps = np.diff(np.sort(self.surveyed, axis=0), axis=0).T
-        usual = [np.median(own[own > 0]) if (own > 0).any() else np.inf for own in steps]
-        return np.asarray(np.minimum(usual, 2 * self.spreads) ** 2 / 12)
+        """The variance of rounding each column to its usual step h, which is h²/12.
+
+        On an even scale it is h²/4, or a spike at each level would beat the smooth density.
+        """
+        variances = self.spreads**2 / 3
+        for j, steps in enumerate(np.diff(np.sort(self.surveyed, axis=0), axis=0).T):
+            if len(steps := steps[steps > 0]):
+                usual = np.median(steps)
+                is_even = len(steps) > 2 and usual < 1.01 * steps.min()
+                variances[j] = min(usual**2 / (4 if is_even else 12), variances[j])
+        return variances
 
     @cached_property
     def mean_and_covariance(self) -> tuple[FloatArray, FloatArray]:
