@@ -8,6 +8,7 @@ import covariance_fit
 import spatial_use
 import startup
 
+import kalman_filter
 import mixture_fit
 import spatial_fit
 
@@ -22,6 +23,10 @@ GROUPS = {
     "sweeps": mixture_fit.sweeps,
     "mixtures": mixture_fit.whole_fits,
     "choice": mixture_fit.choices,
+    "kalman": kalman_filter.passes,
+    "tracking": kalman_filter.tracking,
+    "batches": kalman_filter.batches,
+    "learning": kalman_filter.learning,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harness import Row, race
+from kalman_filter import seasonal_series
 from mixture_fit import simulated
 
 ALTMIN = Path(sys.executable).with_name("altmin")
@@ -42,6 +43,9 @@ def rows(data):
         table = Path(scratch) / "table.csv"
         np.savetxt(table, simulated(300, 4, 3, 4)[0], delimiter=",")
         clusters = ALTMIN, "mixture", "fit", table
+        series = Path(scratch) / "series.csv"
+        np.savetxt(series, seasonal_series(144, 12))
+        forecast = ALTMIN, "kalman", "forecast", series, "--season", "12", "--steps", "6"
         jobs = {
             "`altmin --help`": (partial(run, ALTMIN, "--help"), 0.5),
             f"`altmin spatial fit`, {folder.name}": (partial(run, *fit), 2.5),
@@ -52,6 +56,8 @@ def rows(data):
             ),
             "`altmin mixture fit`, 300 rows": (partial(run, *clusters), 2.5),
             "`altmin mixture fit`, first use": (partial(first_use, *clusters), 25),
+            "`altmin kalman forecast`, fit included": (partial(run, *forecast), 2.5),
+            "`altmin kalman forecast`, first use": (partial(first_use, *forecast), 25),
         }
         imports = partial(run, sys.executable, "-c", "import numpy, scipy.linalg, pandas")
         (baseline, *times), _ = race(imports, *(job for job, _ in jobs.values()), rounds=4)

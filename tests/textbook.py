@@ -135,3 +135,53 @@ def mixture_loglik(rows, model):
             logs.append(np.log(weight) + multivariate_normal(mean[seen], root).logpdf(own))
         total += logsumexp(logs, axis=0).sum()
     return total
+
+
+def random_state_space(rng, dx, dz, steps=None, du=2):
+    """The matrices of a model, which all vary if given `steps`."""
+    lead = () if steps is None else (steps,)
+
+    def covariance(size, lead=lead):
+        roots = rng.standard_normal((*lead, size, size + 2))
+        return roots @ roots.mT / (size + 2)
+
+    return {
+        "transition": rng.standard_normal((*lead, dx, dx)) * 0.6 / np.sqrt(dx),
+        "observation": rng.standard_normal((*lead, dz, dx)),
+        "process_noise": covariance(dx),
+        "observation_noise": covariance(dz),
+        "control": rng.standard_normal((*lead, dx, du)) if du else None,
+        "initial_mean": rng.standard_normal(dx),
+        "initial_cov": covariance(dx, ()),
+    }
+
+
+def dense_smoother(matrices, z, controls=None):
+    """The mean (T, dx), covariance (T, dx, T, dx) and log-likelihood from the joint Gaussian."""
+    steps, dx = len(z), len(matrices["initial_mean"])
+    f, h, q, r = (
+        np.broadcast_to(matrices[name], (steps, *np.shape(matrices[name])[-2:]))
+        for name in ("transition", "observation", "process_noise", "observation_noise")
+    )
+    drifts = (
+        np.zeros((steps, dx))
+        if controls is None
+        else (matrices["control"] @ controls[..., None])[..., 0]
+    )
+    drifts[0] = matrices["initial_mean"]
+    differences = np.eye(steps * dx)
+    differences[dx:, : -dx or None] -= block_diag(*f[1:]) if steps > 1 else 0
+    spread = np.linalg.inv(differences)
+    mean, covariance = (
+        spread @ drifts.ravel(),
+        spread @ block_diag(matrices["initial_cov"], *q[1:]) @ spread.T,
+    )
+    seen = ~np.isnan(z.ravel())
+    design, noise = block_diag(*h)[seen], block_diag(*r)[np.ix_(seen, seen)]
+    total, errors = design @ covariance @ design.T + noise, z.ravel()[seen] - design @ mean
+    gain = np.linalg.solve(total, design @ covariance).T
+    loglik = (
+        -(np.linalg.slogdet(2 * np.pi * total)[1] + errors @ np.linalg.solve(total, errors)) / 2
+    )
+    covariance = (covariance - gain @ design @ covariance).reshape(steps, dx, steps, dx)
+    return (mean + gain @ errors).reshape(steps, dx), covariance, loglik

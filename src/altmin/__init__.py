@@ -7,7 +7,7 @@ from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError,
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from altmin import correlation, covariance, mixture, plot, spatial
+    from altmin import correlation, covariance, kalman, mixture, plot, spatial
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -20,6 +20,7 @@ __all__ = [
     "InputError",
     "correlation",
     "covariance",
+    "kalman",
     "load",
     "mixture",
     "plot",
@@ -30,7 +31,9 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {"load": "loading", "read_table": "io.reader"}
-    | {name: name for name in ("correlation", "covariance", "mixture", "plot", "spatial")},
+    | {
+        name: name for name in ("correlation", "covariance", "kalman", "mixture", "plot", "spatial")
+    },
 )
 
 

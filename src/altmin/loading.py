@@ -12,6 +12,9 @@ _CLASSES = {
     "spatial": "altmin.spatial:Model",
     "covariance": "altmin.covariance:Fit",
     "covariance samples": "altmin.covariance:SampleFit",
+    "kalman": "altmin.kalman:StateSpace",
+    "kalman fit": "altmin.kalman:Fit",
+    "kalman structural fit": "altmin.kalman:StructuralFit",
     "mixture": "altmin.mixture:Model",
     "correlation": "altmin.correlation:Repair",
 }

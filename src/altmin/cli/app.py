@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import altmin
-from altmin.cli import correlation, covariance, mixture, spatial
+from altmin.cli import correlation, covariance, kalman, mixture, spatial
 from altmin.cli.running import reported
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.add_typer(spatial.app, name="spatial")
 app.add_typer(covariance.app, name="covariance")
 app.add_typer(correlation.app, name="correlation")
 app.add_typer(mixture.app, name="mixture")
+app.add_typer(kalman.app, name="kalman")
 
 
 def _print_version(asked: bool) -> None:

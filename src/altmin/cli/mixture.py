@@ -14,7 +14,6 @@ app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and de
 
 Table = Annotated[Path, typer.Argument(help="Rows × variables. An empty cell is missing.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin mixture fit --out`.")]
-TableOut = Annotated[Path | None, typer.Option(help="Write the table here: .csv, .tsv, .parquet.")]
 
 
 def _counts(text: str) -> str | list[int]:
@@ -97,7 +96,7 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each component.")
     ] = False,
-    out: TableOut = None,
+    out: options.TableOut = None,
     plot: options.Plot = None,
     **reading: Any,
 ) -> None:
@@ -116,7 +115,7 @@ def predict(
 
 @app.command()
 @options.with_reading(sites=False)
-def impute(model: ModelFile, table: Table, out: TableOut = None, **reading: Any) -> None:
+def impute(model: ModelFile, table: Table, out: options.TableOut = None, **reading: Any) -> None:
     """Fill each gap with its conditional mean."""
     with reported():
         with interruptible():

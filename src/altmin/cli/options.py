@@ -24,6 +24,9 @@ def reading_option(text: str) -> Any:
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="Save the model here, for `altmin.load`.")]
+TableOut = Annotated[
+    Path | None, typer.Option(help="A .csv, .tsv or .parquet file. By default, print CSV.")
+]
 Plot = Annotated[Path | None, typer.Option(help="Draw a figure: .png, .svg, .pdf or .jpg.")]
 TOL = typer.Option(help="The residual at which the fit has converged.")
 MAX_SWEEPS = typer.Option(help="The most sweeps that the fit may take.")
@@ -58,9 +61,15 @@ def with_reading(*, sites: bool) -> Callable[[Command], Command]:
             "sites_decimal": SitesDecimal,
             "sites_sheet": SitesSheet,
         }
+    return with_options(**added)
+
+
+def with_options(**added: Any) -> Callable[[Command], Command]:
+    """Give a command more options, which it takes as keywords and which default to None."""
 
     def decorate(command: Any) -> Any:
-        *own, _ = inspect.signature(command).parameters.values()
+        given = inspect.signature(command).parameters.values()
+        own = [parameter for parameter in given if parameter.kind != parameter.VAR_KEYWORD]
         kind = inspect.Parameter.KEYWORD_ONLY
         more = [
             inspect.Parameter(name, kind, default=None, annotation=hint)

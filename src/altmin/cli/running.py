@@ -83,7 +83,7 @@ def check_paths(
 def load_model(path: Path, kind: str) -> Any:
     from altmin.loading import load
 
-    if (model := load(path)).kind != kind:
+    if (model := load(path)).kind.split()[0] != kind:
         raise InputError(f"{path} is not a {kind} model.")
     return model
 

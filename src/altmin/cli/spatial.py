@@ -39,9 +39,6 @@ Grid = Annotated[
     int | None, typer.Option(help="Or a grid over the network, of this many points a side.")
 ]
 Time = Annotated[str | None, typer.Option(help="Use only this time.")]
-TableOut = Annotated[
-    Path | None, typer.Option(help="A .csv, .tsv or .parquet file. By default, print CSV.")
-]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of the random numbers.")]
 Mean = Annotated[str, typer.Option(help="site, constant or zero. auto is site from five times up.")]
 Anisotropy = Annotated[
@@ -192,7 +189,7 @@ def predict(
     time: Time = None,
     sites: MoreSites = None,
     value: Value = None,
-    out: TableOut = None,
+    out: options.TableOut = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the last time's map and its uncertainty.")
     ] = None,
@@ -225,7 +222,7 @@ def impute(
     observations: Observations,
     sites: MoreSites = None,
     value: Value = None,
-    out: TableOut = None,
+    out: options.TableOut = None,
     std_out: Annotated[
         Path | None, typer.Option(help="Write the standard deviations here.")
     ] = None,
@@ -288,7 +285,7 @@ def simulate(
     ] = None,
     time: Time = None,
     value: Value = None,
-    out: TableOut = None,
+    out: options.TableOut = None,
     seed: Seed = 0,
     **reading: Any,
 ) -> None:

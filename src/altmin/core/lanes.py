@@ -122,7 +122,9 @@ def store(typing_context: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 def _masked(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, Any]:
     """An address, its alignment, and a mask of as many short lanes as the third argument."""
-    count = _copies(builder, context.cast(builder, values[2], signature.args[2], types.int32), SHORT)
+    count = _copies(
+        builder, context.cast(builder, values[2], signature.args[2], types.int32), SHORT
+    )
     mask = builder.icmp_signed("<", ir.VectorType(_INT, SHORT)(list(range(SHORT))), count)
     return _address(context, builder, signature, values, SHORT), _INT(8), mask
 
@@ -139,7 +141,9 @@ def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         zeros = ir.VectorType(ir.DoubleType(), SHORT)(None)
-        return _call_masked(builder, "load", zeros.type, *_masked(context, builder, signature, values), zeros)
+        return _call_masked(
+            builder, "load", zeros.type, *_masked(context, builder, signature, values), zeros
+        )
 
     return _Lanes(SHORT)(array, index, count), generate
 
@@ -147,7 +151,13 @@ def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def store_some(typing_context: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _call_masked(builder, "store", ir.VoidType(), values[3], *_masked(context, builder, signature, values))
+        _call_masked(
+            builder,
+            "store",
+            ir.VoidType(),
+            values[3],
+            *_masked(context, builder, signature, values),
+        )
 
     return types.void(array, index, count, lanes), generate
 

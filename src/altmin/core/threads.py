@@ -22,13 +22,15 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(config.NUMBA_NUM_THREADS, "altmin")
 
 
-def in_parts(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
-    """`task(first, end)` over `range(count)`, in as many parts as `work` multiplications repay.
+def thread_count() -> int:
+    """No more than BLAS may use, so `OMP_NUM_THREADS` and threadpoolctl limit both."""
+    return min(int(config.NUMBA_NUM_THREADS), blas_thread_count())
 
-    It uses no more threads than BLAS may, so `OMP_NUM_THREADS` and threadpoolctl limit both.
-    """
-    parts = min(count, int(work / _LEAST_WORK), config.NUMBA_NUM_THREADS)
-    if parts < 2 or (parts := min(parts, blas_thread_count())) < 2:
+
+def in_parts(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
+    """`task(first, end)` over `range(count)`, in as many parts as `work` multiplications repay."""
+    parts = int(min(count, work / _LEAST_WORK))
+    if parts < 2 or (parts := min(parts, thread_count())) < 2:
         return [task(0, count)]
     own, *others = pairwise(count * part // parts for part in range(parts + 1))
     futures = [_pool(os.getpid()).submit(task, *bounds) for bounds in others]

@@ -96,7 +96,9 @@ def run_without_collapse(state: Iterate, training: Training, controls: Controls)
             failing = _spurious(end, is_stuck)
             # A component can outgrow the prior that it was given.
             for c in end.rule.supported:
-                failing[c] = (end.mixture.components[0, c].diagonal()[:-1] < training.rounding / 2).any()
+                failing[c] = (
+                    end.mixture.components[0, c].diagonal()[:-1] < training.rounding / 2
+                ).any()
         if not failing.any():
             break
         rule = _supporting(end, failing, training)

@@ -144,7 +144,9 @@ def fit(
 
     if start is None and len(structures) * len(tried) > 1:
         choice = Choice(job.search, structures, tried, criterion, job.restarts, is_open=not counts)
-        candidates = choice.run(lambda one: job.finished(one.search, one.ending.state, controls, batch_size), progress)
+        candidates = choice.run(
+            lambda one: job.finished(one.search, one.ending.state, controls, batch_size), progress
+        )
     else:
         given = (
             _as_start(start, table, redundancy.kept, job.training)

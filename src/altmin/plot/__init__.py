@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from altmin.plot.correlation import repair_changes
     from altmin.plot.covariance import matrix_fit
     from altmin.plot.files import save
+    from altmin.plot.kalman import series_bands
     from altmin.plot.maps import prediction_map, site_map
     from altmin.plot.mixture import clusters
     from altmin.plot.page import report
@@ -22,6 +23,7 @@ __all__ = [
     "repair_changes",
     "report",
     "save",
+    "series_bands",
     "site_map",
 ]
 
@@ -36,6 +38,7 @@ __getattr__ = lazy_names(
         "repair_changes": "correlation",
         "report": "page",
         "save": "files",
+        "series_bands": "kalman",
         "site_map": "maps",
     },
 )

@@ -10,8 +10,8 @@ from altmin.core.errors import InputError, listing
 from altmin.core.resources import require_memory
 from altmin.io.labels import columns_named, label_texts
 from altmin.io.tables import is_wording, numeric_columns
+from altmin.io.times import require_one_spelling, time_columns
 from altmin.spatial.site_table import AXIS_NAMES, ROW_NUMBER_NAMES, SITE_NAMES, SiteTable
-from altmin.spatial.times import require_one_spelling, time_columns
 
 _MOST_COLUMNS = 40
 

@@ -11,10 +11,10 @@ from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import DataWarning, InputError, listing, warn
 from altmin.io.labels import columns_named, find_labels, require_distinct
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
+from altmin.io.times import check_rows, time_columns
 from altmin.spatial import long_table
 from altmin.spatial.network import Network
 from altmin.spatial.site_table import ROW_NUMBER_NAMES, SiteTable
-from altmin.spatial.times import check_rows, time_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,197 @@
+"""Maximum likelihood: EM while it makes headway, then quasi-Newton steps on the exact score."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.devices import is_positive_definite
+from altmin.core.loop import Stop
+from altmin.kalman.gradients import NOISES, Gradients, Likelihood
+from altmin.kalman.parameters import Entries
+from altmin.kalman.start import initial_covariance, is_stable
+
+#: EM hands over when a sweep gains less than this, or more than this part of the last one's gain.
+_SMALL_GAIN, _CRAWL = 0.5, 0.7
+#: Below this, a wish for more variance is taken for the error of the fit.
+_WANT = 1e-2
+
+
+class Problem:
+    """From a vector of parameters to matrices."""
+
+    def __init__(
+        self,
+        matrices: Mapping[str, Any],
+        blocks: Sequence[Entries],
+        stationary: BoolArray,
+        likelihood: Likelihood,
+    ) -> None:
+        self.likelihood, self._matrices, self._stationary = likelihood, matrices, stationary
+        firsts = [block.first() for block in blocks]
+        ends = accumulate(map(len, firsts), initial=0)
+        self.blocks = list(zip(blocks, (slice(*pair) for pair in pairwise(ends)), strict=True))
+        self.first = np.concatenate(firsts)
+        self._names = {block.name for block in blocks}
+        self._unguarded = {
+            block.name for block in blocks if type(block) is Entries and block.name in NOISES
+        }
+
+    def matrices(self, values: FloatArray) -> dict[str, Any] | None:
+        """None if they make no model."""
+        own = {**self._matrices, **{name: self._matrices[name].copy() for name in self._names}}
+        for block, part in self.blocks:
+            block.write(values[part], own[block.name])
+        for name in self._unguarded:
+            used = own[name].any(axis=0)
+            if not is_positive_definite(own[name][np.ix_(used, used)]):
+                return None
+        if self._stationary.any():
+            if not is_stable(own["transition"][np.ix_(self._stationary, self._stationary)]):
+                return None
+            own["initial_cov"] = initial_covariance(
+                own["transition"], own["process_noise"], self._stationary
+            )
+        return own
+
+
+class Point:
+    """An iterate. `inverse` is the inverse Hessian of the objective, once EM has handed over."""
+
+    def __init__(self, problem: Problem, values: FloatArray, accelerate: bool) -> None:
+        self.problem, self.values, self._accelerate = problem, values, accelerate
+        self.matrices: Any = problem.matrices(values) if np.isfinite(values).all() else None
+        self.objective, self.gain, self.age = math.inf, math.inf, 0
+        self.inverse: FloatArray | None = None
+        if self.matrices is not None:
+            self.found: Gradients = problem.likelihood.at(self.matrices)
+            self.objective = math.inf if math.isnan(self.found.loglik) else -self.found.loglik
+
+    def _at(self, values: FloatArray) -> "Point":
+        return Point(self.problem, values, self._accelerate)
+
+    def _each(self, method: str) -> Iterator[Any]:
+        for block, part in self.problem.blocks:
+            yield getattr(block, method)(self.values[part], self.matrices[block.name], self.found)
+
+    @cached_property
+    def score(self) -> FloatArray:
+        return np.concatenate(
+            [block.gradient(self.values[part], self.found) for block, part in self.problem.blocks]
+        )
+
+    @cached_property
+    def _em_step(self) -> FloatArray:
+        return np.asarray(np.concatenate(list(self._each("after_em"))) - self.values)
+
+    def _length(self, step: FloatArray) -> float:
+        return math.sqrt(abs(float(step @ self.score)) / self.problem.likelihood.n_cells)
+
+    @cached_property
+    def _wants(self) -> list[tuple[float, Any]]:
+        return list(self._each("want"))
+
+    @cached_property
+    def residual(self) -> float:
+        """The length of the next step, in the information of one observation."""
+        if not math.isfinite(self.objective):
+            return math.nan
+        if self.inverse is None and self._accelerate and self._length(self._em_step) < 1e-3:
+            self.inverse = self._measured_inverse()
+        length = self._length(self._em_step if self.inverse is None else self.inverse @ self.score)
+        # Near zero a root's gradient vanishes, even where its variance should grow.
+        return length if length > 1e-4 else max(length, *(part - _WANT for part, _ in self._wants))
+
+    def _measured_inverse(self) -> FloatArray:
+        """By differences of the score, with each curvature made positive."""
+        steps, columns = 1e-6 * np.concatenate(list(self._each("sizes"))), []
+        for step, change in zip(steps, np.diag(steps), strict=True):
+            sign, near = 1, self._at(self.values + change)
+            if not math.isfinite(near.objective):
+                sign, near = -1, self._at(self.values - change)
+            columns.append(
+                sign * (self.score - near.score) / step
+                if math.isfinite(near.objective)
+                else change / step**3
+            )
+        hessian = (np.array(columns) + np.transpose(columns)) / 2
+        units = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-30 / steps**2))
+        values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
+        vectors /= units[:, None]
+        self.age = 0
+        return np.asarray(vectors / np.maximum(np.abs(values), 1e-6) @ vectors.T)
+
+    def _along(self, step: FloatArray) -> "Point | None":
+        rounding = 1e-14 * (abs(self.objective) + self.problem.likelihood.n_cells)
+        for length in (0.3**k for k in range(14)):
+            trial = self._at(self.values + length * step)
+            gain, slope = self.objective - trial.objective, length * float(step @ self.score)
+            if gain > 1e-4 * slope or (
+                gain > -100 * rounding and length == 1 and abs(step @ trial.score) < 0.9 * slope
+            ):
+                return trial
+        return None
+
+    def rescaled(self) -> "Point":
+        """With all free variances scaled to fit the innovations, if that helps."""
+        point = self
+        for _ in range(4 if math.isfinite(self.objective) else 0):
+            factor = point.found.squares / self.problem.likelihood.n_cells
+            if factor == 0 or 0.5 < factor < 2:
+                break
+            parts = [
+                block.rescaled(point.values[part], factor) for block, part in self.problem.blocks
+            ]
+            if not (trial := self._at(np.concatenate(parts))).objective < point.objective:
+                break
+            point = trial
+        return point
+
+    def sweep(self) -> "Point":
+        if self.found.squares < 1e-20 * self.problem.likelihood.n_cells:
+            raise Stop("unbounded")
+        if self.inverse is None:
+            trial = self._along(self._em_step)
+            if trial is not None:
+                trial.gain = self.objective - trial.objective
+                if self._accelerate and not _SMALL_GAIN < trial.gain < _CRAWL * self.gain:
+                    trial.inverse = trial._measured_inverse()
+                return trial
+            if not self._accelerate:
+                raise Stop("stalled")
+            self.inverse = self._measured_inverse()
+        return self._lifted() or self._newton_step(self.inverse)
+
+    def _lifted(self) -> "Point | None":
+        """With more of a variance that is stuck near zero."""
+        if self.inverse is None or self._length(self.inverse @ self.score) > 1e-4:
+            return None
+        for (part, lift), (_, own) in zip(self._wants, self.problem.blocks, strict=True):
+            for share in (0.1**k for k in range(14 if part > _WANT else 0)):
+                values = self.values.copy()
+                values[own] = lift(share)
+                if (trial := self._at(values)).objective < self.objective - 1e-6:
+                    trial.inverse = trial._measured_inverse()
+                    return trial
+        return None
+
+    def _newton_step(self, inverse: FloatArray) -> "Point":
+        trial = self._along(inverse @ self.score)
+        if trial is None and self.age:
+            trial = self._along((inverse := self._measured_inverse()) @ self.score)
+        if trial is None:
+            raise Stop("stalled")
+        step, change = trial.values - self.values, self.score - trial.score
+        if self.age >= 8 + 2 * len(step) or not (curvature := float(step @ change)) > 0:
+            trial.inverse = trial._measured_inverse()
+        else:
+            across = np.eye(len(step)) - np.outer(step, change) / curvature
+            trial.inverse, trial.age = (
+                across @ inverse @ across.T + np.outer(step, step) / curvature,
+                self.age + 1,
+            )
+        return trial

@@ -1,0 +1,83 @@
+"""Running the kernels over a batch of series, on all cores."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from altmin.core.arrays import FloatArray
+from altmin.core.gaps import Patterns
+from altmin.core.threads import in_parts
+from altmin.kalman.backward import backward, trace_source
+from altmin.kalman.factors import HUGE, mean_space, working_space
+from altmin.kalman.forward import forward
+from altmin.kalman.records import BY_GROUP, SMOOTHED, Groups, Record, System, new_record
+from altmin.kalman.segments import run_in_segments
+
+_LARGEST_GROUP = 64
+#: The smoother follows the filter after this many steps, while their record is still in the cache.
+_STEPS_AT_ONCE = 2**13
+
+
+def grouped(values: FloatArray, drifts: FloatArray, *, share: bool = True) -> tuple[Groups, Any]:
+    """Series with the same gaps together, and for each series the group with its covariances."""
+    count = len(values)
+    if count > 1 and share:
+        patterns, order = Patterns.of(~np.isnan(values).reshape(count, -1))
+        if 2 * len(patterns.counts) <= count:
+            starts = np.union1d(patterns.row_starts, np.arange(0, count, _LARGEST_GROUP))
+            owners = np.empty(count, np.intp)
+            owners[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            return Groups(values, drifts, order, starts), 0 if len(patterns.counts) == 1 else owners
+    return Groups(values, drifts, np.arange(count), np.arange(count + 1)), slice(None)
+
+
+def run(system: System, groups: Groups, wanted: Collection[str], *, lags: bool = False) -> Record:
+    """Filter, and smooth too if `wanted` is SMOOTHED."""
+    (_, dz, dx), length = system.observation.shape, groups.values.shape[1]
+    record, n_groups = new_record(groups, dx, wanted), len(groups.starts) - 1
+    largest = 1 if n_groups == len(groups.values) else _LARGEST_GROUP
+
+    def run_part(first: int, end: int) -> None:
+        work, last = working_space(dx, dz), np.zeros((dx + 1, dx))
+        means = mean_space(largest, dx)
+        back = working_space(dx, dz) if wanted == SMOOTHED else work
+        size = max(_STEPS_AT_ONCE // (length * largest), 1) if wanted == SMOOTHED else end - first
+        for start in range(first, end, size):
+            part, own, stop = groups, record, min(start + size, end)
+            if stop - start < n_groups:
+                part = groups._replace(starts=groups.starts[start : stop + 1])
+                own = record._replace(
+                    **{name: getattr(record, name)[start:stop] for name in BY_GROUP}
+                )
+            forward(system, part, own, False, work, means, last)
+            if wanted == SMOOTHED:
+                _smooth(part, own, lags, back, means)
+
+    work = length * (n_groups * (3000 + 10 * dx**3) + 500 * len(groups.values))
+    # Without gaps the covariances soon settle, and little is left to share out.
+    is_long = len(groups.values) == 1 and length > 500 and not lags and "tape" not in wanted
+    if not (
+        is_long and np.isnan(groups.values).any() and run_in_segments(system, groups, record, work)
+    ):
+        in_parts(run_part, n_groups, work)
+    return record
+
+
+def _smooth(
+    groups: Groups, record: Record, lags: bool, work: FloatArray, space: FloatArray
+) -> None:
+    unresolved = []
+    for g, j in np.argwhere(record.variances > HUGE):
+        source, effects = np.zeros((2, record.means.shape[2])), np.empty(record.means.shape[1:])
+        source[0, j] = 1.0
+        trace_source(record.covariances[g], record.links[g], record.origins[g], source, effects)
+        unresolved.append((g, np.sign(effects).astype(np.int8)))
+    backward(groups, record, lags, False, work, space)
+    for g, signs in unresolved:
+        for target, earlier in (
+            (record.covariances[g], signs),
+            (record.links[g], np.roll(signs, 1, 0)),
+        ):
+            products = signs[:, :, None] * earlier[:, None, :]
+            target[products != 0] = np.inf * products[products != 0]

@@ -1,0 +1,170 @@
+"""The results of learning a model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from altmin.core.convergence import Convergence
+from altmin.core.errors import require_count
+from altmin.core.summary import aligned, figure, layout
+from altmin.io.archive import write_archive
+from altmin.kalman.model import StateSpace
+from altmin.kalman.prepared import Prepared
+from altmin.kalman.recipes import Recipe
+
+_LARGEST_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The learned `model`. `free` names the matrices that were fitted, to `n_values` values."""
+
+    kind: ClassVar[str] = "kalman fit"
+
+    model: StateSpace
+    loglik: float
+    convergence: Convergence
+    free: Sequence[str]
+    n_parameters: int
+    n_values: int
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_parameters - self.loglik)
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self.n_values) - 2 * self.loglik
+
+    def _description(self) -> tuple[str, dict[str, str]]:
+        rows = {}
+        for name in self.free:
+            matrix = np.atleast_2d(getattr(self.model, name))
+            shown = (matrix[-1] if matrix.ndim == 3 else matrix)[:_LARGEST_SHOWN, :_LARGEST_SHOWN]
+            rows[name] = aligned([list(map(figure, row)) for row in shown])
+            rows[name] += f"\n(part of shape {matrix.shape})" * (shown.shape != matrix.shape)
+        return f"State-space model of {self.model.n_states} states", rows
+
+    def summary(self) -> str:
+        title, rows = self._description()
+        rows["log-likelihood"] = f"{self.loglik:,.3f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
+        rows["convergence"] = self.convergence.summary()
+        return layout(f"{title}, from {self.n_values:,} values", rows)
+
+    def __repr__(self) -> str:
+        return (
+            f"<kalman.{type(self).__name__}: loglik {self.loglik:,.3f}, {self.convergence.status}>"
+        )
+
+    def _header(self) -> dict[str, Any]:
+        own = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return own | {"convergence": self.convergence.to_dict(), "free": list(self.free)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary and the learned matrices as plain values."""
+        learned = {name: getattr(self.model, name).tolist() for name in self.free}
+        return self._header() | {"aic": self.aic, "bic": self.bic, "model": learned}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit to one NPZ file, which `altmin.load` opens."""
+        header, arrays = self.model.to_archive()
+        write_archive(path, self.kind, self._header() | {"model": header}, arrays)
+
+    @classmethod
+    def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        """The inverse of `save`, given what `altmin.load` read."""
+        own = {field.name: header[field.name] for field in fields(cls)}
+        own["model"] = StateSpace.from_archive(header["model"], arrays)
+        own["convergence"] = Convergence.from_dict(header["convergence"])
+        if "recipe" in own:
+            own["recipe"] = Recipe(**own["recipe"])
+        return cls(**own)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StructuralFit(Fit):
+    """A `Fit` with its `variances` by name, and the `coefficients` of any regressors.
+
+    Its methods take a series as `structural` does, sorting times and allowing absent ones.
+    """
+
+    kind: ClassVar[str] = "kalman structural fit"
+
+    recipe: Recipe
+    column: str | None
+    variances: dict[str, float]
+    coefficients: dict[str, float]
+    standard_errors: dict[str, float]
+
+    def _prepared(self, z: Any, regressors: Any, extra: int) -> tuple[Prepared, StateSpace]:
+        data = Prepared.of(
+            z, regressors if self.recipe.regressors else None, self.recipe.regressors, extra
+        )
+        design = None if data.regressors is None else np.nan_to_num(data.regressors)
+        return data, self.recipe.model(self.variances, design)
+
+    def components(self, z: Any, *, regressors: Any = None) -> pd.DataFrame:
+        """The smoothed parts of `z`; their sum, the `signal`; and its deviation, without noise."""
+        data, model = self._prepared(z, regressors, 0)
+        smoothed = model.smooth(data.series)
+        means, loadings = np.asarray(smoothed.means), np.array(model.observation[..., 0, :])
+        if data.regressors is not None:
+            loadings[:, -data.regressors.shape[1] :] = data.regressors
+        table, start = {}, 0
+        for part in self.recipe.parts:
+            table[part.name] = (means * loadings)[:, start : start + len(part.states)].sum(axis=1)
+            start += len(part.states)
+        signal = sum(table.values())
+        if "slope" in self.recipe.parts[0].states:
+            table = {"level": table["level"], "slope": means[:, 1]} | table
+        variances = signal_variances(loadings[..., None, :], smoothed.covariances)[:, 0]
+        own = {"observed": data.series.values[0, :, 0], "signal": signal, "std": np.sqrt(variances)}
+        return pd.DataFrame(own | table, data.series.index)
+
+    def forecast(
+        self, z: Any, steps: int, *, regressors: Any = None, return_std: bool = False
+    ) -> Any:
+        """The values after `z`. Any `regressors` must cover both."""
+        require_count("`steps`", steps, least=1)
+        data, model = self._prepared(z, regressors, steps)
+        return model.forecast(data.series, steps, return_std=return_std)
+
+    def _description(self) -> tuple[str, dict[str, str]]:
+        cells = [
+            [name, "0" if value < 1e-11 * max(self.variances.values()) else figure(value)]
+            for name, value in self.variances.items()
+        ]
+        rows = {"variances": aligned(cells)}
+        if self.coefficients:
+            errors = self.standard_errors
+            rows["coefficients"] = aligned(
+                [
+                    [name, figure(value), f"± {figure(errors[name])}"]
+                    for name, value in self.coefficients.items()
+                ]
+            )
+        subject = f" of {self.column}" * bool(self.column)
+        seasons = "".join(f", season {period:g}" for period in self.recipe.seasons)
+        return (
+            f"Structural model{subject}: trend '{self.recipe.trend}'{seasons}",
+            rows,
+        )
+
+    def _header(self) -> dict[str, Any]:
+        return super()._header() | {"recipe": asdict(self.recipe)}
+
+
+def signal_variances(observation: Any, covariances: Any) -> Any:
+    """The diagonal of HPHᵀ at each step, which is infinite where an unresolved state enters."""
+    is_diffuse = np.isinf(np.diagonal(covariances, 0, -2, -1))
+    variances = (observation @ np.nan_to_num(covariances, posinf=0, neginf=0) * observation).sum(
+        axis=-1
+    )
+    return np.where(
+        ((observation != 0) & is_diffuse[:, None]).any(axis=-1), np.inf, np.maximum(variances, 0)
+    )

@@ -1,0 +1,126 @@
+"""Observations and controls, from what users pass and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from altmin.core.arrays import FloatArray
+from altmin.core.errors import DataWarning, InputError, listing, warn
+from altmin.io.calendar import even_times, with_time_index
+from altmin.io.labels import find_labels
+from altmin.io.matrices import row_order
+from altmin.io.tables import as_frame, numeric_array, numeric_columns
+
+
+def timed_table(z: Any) -> pd.DataFrame | None:
+    """A table indexed by time, or None for an array."""
+    if isinstance(z, pd.Series):
+        return z.to_frame("value" if z.name is None else z.name)
+    return None if (frame := as_frame(z)) is None else with_time_index(frame)
+
+
+def named_columns(frame: pd.DataFrame, names: Sequence[Any], what: str) -> pd.DataFrame:
+    if ((found := find_labels(names, frame.columns)) < 0).any():
+        absent = listing(np.array(names)[found < 0])
+        raise InputError(f"{what} has no column {absent}, only {listing(frame.columns)}.")
+    return frame.iloc[:, found]
+
+
+@dataclass(frozen=True)
+class Series:
+    """`values` is series × steps × sensors. `ndim` is that of the input."""
+
+    values: FloatArray
+    ndim: int
+    index: "pd.Index[Any] | None" = None
+    columns: "pd.Index[Any] | None" = None
+
+    @classmethod
+    def of(cls, z: Any, dz: int, sensors: Sequence[Any] | None = None) -> Self:
+        """A table's columns are matched to the `sensors` by name, if the model has names."""
+        labels: tuple[Any, ...]
+        if (frame := timed_table(z)) is None:
+            values, labels = numeric_array(z, "`z`"), ()
+        else:
+            if sensors is not None and (dz > 1 or frame.shape[1] > 1):
+                frame = named_columns(frame, sensors, "`z`")
+            values, labels = (
+                numeric_columns(frame, "`z`", frame.index),
+                (frame.index, frame.columns),
+            )
+        if not (1 <= values.ndim <= 3 and values.size and (values.shape[1:] or (1,))[-1] == dz):
+            flat = "(steps,), " * (dz == 1)
+            raise InputError(
+                f"`z` has shape {values.shape}, but must have {flat}(steps, {dz}) or (series, "
+                f"steps, {dz})."
+            )
+        count = len(values) if values.ndim == 3 else 1
+        ndim = 1 if isinstance(z, pd.Series) else values.ndim
+        return cls(np.array(values, order="C").reshape(count, -1, dz), ndim, *labels)
+
+    @property
+    def length(self) -> int:
+        return int(self.values.shape[1])
+
+    def warn_if_uneven(self) -> None:
+        if isinstance(self.index, pd.DatetimeIndex | pd.PeriodIndex) and self.length > 1:
+            grid = even_times(self.index)
+            if grid is None or len(grid) > self.length:
+                warn(
+                    "The dates do not rise evenly, but each row counts as one step. Sort them, and "
+                    "add an empty row for each absent step.",
+                    DataWarning,
+                )
+
+    def extended(self, steps: int) -> Self:
+        """With empty steps at the end. Times that cannot be continued give way to step numbers."""
+        index = self.index
+        if index is not None:
+            grid = even_times(index, steps)
+            index = (
+                pd.RangeIndex(self.length + steps) if grid is None else index.append(grid[-steps:])
+            )
+        values = np.pad(self.values, ((0, 0), (0, steps), (0, 0)), constant_values=np.nan)
+        return replace(self, values=values, index=index)
+
+    def inputs(self, given: Any, what: str, count: int | None) -> FloatArray:
+        """Known inputs for every step, as (1 or series) × steps × `count`.
+
+        Step 0 may be missing.
+        """
+        if (frame := timed_table(given)) is None:
+            values = numeric_array(given, what)
+        else:
+            order = None if len(frame) > self.length else row_order(frame.index, self.index, what)
+            values = numeric_columns(
+                frame if order is None else frame.iloc[order], what, frame.index
+            )
+        shape = values.shape
+        values = values[:, None] if values.ndim == 1 else values
+        values = values[None] if values.ndim == 2 else values
+        if values.shape[1:] != (
+            self.length,
+            count or (values.shape[-1:] and values.shape[-1]),
+        ) or len(values) not in (1, len(self.values)):
+            raise InputError(
+                f"{what} has shape {shape}, but must have ({self.length}, {count or 'any'})."
+            )
+        return values
+
+    def unbatched(self, array: Any) -> Any:
+        return array if self.ndim == 3 else array[0]
+
+    def like_states(self, array: FloatArray, names: Sequence[Any] | None) -> Any:
+        if self.index is None:
+            return self.unbatched(array)
+        return pd.DataFrame(array[0], self.index, None if names is None else list(names))
+
+    def like_values(self, array: FloatArray) -> Any:
+        """An array like the last steps of `values`, in the form of the input."""
+        if self.index is None:
+            return array[0, :, 0] if self.ndim == 1 else self.unbatched(array)
+        frame = pd.DataFrame(array[0], self.index[-array.shape[1] :], self.columns)
+        return frame.iloc[:, 0] if self.ndim == 1 else frame

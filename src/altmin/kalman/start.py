@@ -1,0 +1,45 @@
+"""The state at the first observation, where none is given: stationary or else diffuse."""
+
+import numpy as np
+from scipy.linalg import matrix_balance, solve_discrete_lyapunov
+
+from altmin.core.arrays import BoolArray, FloatArray
+
+#: Rounding moves a repeated unit root by about this much.
+_MARGIN = 1e-6
+
+
+def is_stable(transition: FloatArray) -> bool:
+    return bool(np.abs(np.linalg.eigvals(transition)).max(initial=0) < 1 - _MARGIN)
+
+
+def stationary_states(transition: FloatArray, noise: FloatArray) -> BoolArray:
+    """Those that noise reaches, and that depend on no unstable part of a constant model."""
+    size = transition.shape[-1]
+    if transition.ndim == 3 or noise.ndim == 3:
+        return np.zeros(size, dtype=bool)
+    depends = (transition != 0) | np.eye(size, dtype=bool)
+    for _ in range((size - 1).bit_length()):
+        depends = depends.astype(float) @ depends > 0
+    is_calm = depends @ (noise.diagonal() > 0)
+    for loop in {tuple(np.flatnonzero(row)) for row in depends & depends.T}:
+        is_calm[list(loop)] &= is_stable(transition[np.ix_(loop, loop)])
+    return np.asarray(~(depends @ ~is_calm))
+
+
+def lyapunov(transition: FloatArray, noise: FloatArray) -> FloatArray:
+    """The P with P = FPFᵀ + Q, solved in balanced units."""
+    balanced, (scales, _) = matrix_balance(transition, permute=False, separate=True)
+    units = np.outer(scales, scales)
+    solution = solve_discrete_lyapunov(balanced, noise / units) * units
+    return np.asarray((solution + solution.T) / 2)
+
+
+def initial_covariance(
+    transition: FloatArray, noise: FloatArray, stationary: BoolArray
+) -> FloatArray:
+    covariance = np.diag(np.where(stationary, 0, np.inf))
+    if stationary.any():
+        block = np.ix_(stationary, stationary)
+        covariance[block] = lyapunov(transition[block], noise[block])
+    return covariance

@@ -1,0 +1,253 @@
+"""Fits, against textbook EM, a general optimiser and statsmodels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from statsmodels.datasets import co2, longley, nile
+from statsmodels.tsa.arima.model import ARIMA
+from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+import altmin
+from altmin import kalman
+
+from textbook import dense_smoother, random_state_space
+
+NILE = nile.load_pandas().data
+CO2 = co2.load_pandas().data["co2"].resample("MS").mean()[:200]
+NOISES = ("process_noise", "observation_noise")
+
+
+@pytest.mark.parametrize("scale", [1, 1e-7, 1e7])
+def test_the_nile_from_any_start(scale):
+    z = NILE["volume"].to_numpy() * scale
+    found = kalman.structural(z + 1e8 * scale)
+    assert_allclose(np.divide(list(found.variances.values()), scale**2), [1469.1, 15099], rtol=1e-4)
+    for q, r in ((1, 1), (1e-20, 1), (1e6, 1e-12), (0, 0)):
+        start = kalman.StateSpace(transition=1, observation=1, process_noise=q, observation_noise=r)
+        assert kalman.fit(z, start).loglik + 99 * np.log(scale) == pytest.approx(
+            -632.5456251, abs=1e-6
+        )
+
+
+def test_a_plain_step_is_textbook_em(rng):
+    matrices, z, t = (
+        random_state_space(rng, 3, 2, du=0),
+        rng.standard_normal((20, 2)),
+        np.arange(20),
+    )
+    mean, covariance, _ = dense_smoother(matrices, z)
+    moments = covariance + mean[:, :, None, None] * mean
+    now, lagged, f, h = (
+        moments[t, :, t],
+        moments[t[1:], :, t[:-1]].sum(0),
+        matrices["transition"],
+        matrices["observation"],
+    )
+    errors = z - mean @ h.T
+    expected = {
+        "transition": lagged @ np.linalg.inv(now[:-1].sum(0)),
+        "observation": z.T @ mean @ np.linalg.inv(now.sum(0)),
+        "process_noise": (now[1:].sum(0) - f @ lagged.T - lagged @ f.T + f @ now[:-1].sum(0) @ f.T)
+        / 19,
+        "observation_noise": (errors.T @ errors + h @ covariance[t, :, t].sum(0) @ h.T) / 20,
+        "initial_mean": mean[0],
+    }
+    with pytest.warns(altmin.ConvergenceWarning):
+        found = kalman.fit(
+            z, kalman.StateSpace(**matrices), free=list(expected), accelerate=False, max_sweeps=1
+        )
+    for name, value in expected.items():
+        assert_allclose(getattr(found.model, name), value, atol=1e-9)
+
+
+FREE = [
+    dict.fromkeys(NOISES, "full"),
+    dict.fromkeys(NOISES, "diagonal"),
+    {"transition": [[1, 0], [1, 1]], "control": "full", "observation_noise": "full"},
+    {"observation": "full", "process_noise": [[0, 1], [1, 1]], "initial_mean": True},
+]
+
+
+@pytest.mark.parametrize("start", ["given", "stationary"])
+@pytest.mark.parametrize("free", FREE)
+def test_no_optimiser_improves_a_fit_to_series_with_gaps_and_controls(rng, free, start):
+    model = kalman.StateSpace(
+        **random_state_space(rng, 2, 2) | ({} if start == "given" else {"initial_cov": None})
+    )
+    controls = [rng.standard_normal((length, 2)) for length in (150, 90, 90)]
+    series = [model.simulate(len(u), controls=u, seed=k)[1] for k, u in enumerate(controls)]
+    series = [np.where(rng.random(z.shape) < 0.1, np.nan, z) for z in series]
+    found = kalman.fit(series, model, free=free, controls=controls)
+    assert np.diff(found.convergence.history).max() < 1e-9
+    masks = {}
+    for name, form in free.items():
+        own = getattr(model, name)
+        mask = (
+            np.eye(2)
+            if form == "diagonal"
+            else np.ones(own.shape)
+            if form in ("full", True)
+            else form
+        )
+        masks[name] = np.array(mask, dtype=bool)
+        assert_array_equal(getattr(found.model, name)[~masks[name]], own[~masks[name]])
+
+    def loss(changes):
+        parts, changes = {}, iter(changes)
+        for name, mask in masks.items():
+            change = np.zeros(mask.shape)
+            change[mask] = [next(changes) for _ in range(mask.sum())]
+            parts[name] = getattr(found.model, name) + (
+                change + change.T if name in NOISES else change
+            )
+        try:
+            near = replace(found.model, **parts)
+        except altmin.InputError:
+            return 1e9
+        return -sum(
+            near.log_likelihood(z, controls=u) for z, u in zip(series, controls, strict=True)
+        )
+
+    zero = np.zeros(sum(mask.sum() for mask in masks.values()))
+    assert loss(zero) == pytest.approx(-found.loglik, abs=1e-9)
+    assert minimize(loss, zero, options={"maxiter": 5}).fun > -found.loglik - 1e-7
+
+
+def test_an_autoregression_agrees_with_statsmodels():
+    z = np.diff(NILE["volume"]) / 100
+    start = kalman.StateSpace(
+        transition=[[0.1, 0.1], [1, 0]],
+        observation=[1, 0],
+        process_noise=[1, 0],
+        observation_noise=0,
+    )
+    found = kalman.fit(z, start, free={"transition": [[1, 1], [0, 0]], "process_noise": "full"})
+    peer = ARIMA(z, order=(2, 0, 0), trend="n").fit()
+    assert_allclose(
+        [*found.model.transition[0], found.model.process_noise[0, 0]], peer.params, rtol=1e-3
+    )
+    assert found.loglik == pytest.approx(peer.llf, abs=1e-6)
+    with pytest.raises(altmin.InputError, match="Row 1 of `transition`"):
+        kalman.fit(z, start, free="transition")
+
+
+def test_everything_free_from_a_diffuse_start_beats_the_truth(rng):
+    truth = kalman.StateSpace(**random_state_space(rng, 2, 3, du=0))
+    z, eye = truth.simulate(400)[1], np.eye(2)
+    start = kalman.StateSpace(
+        transition=eye, observation=np.eye(3, 2), process_noise=eye, observation_noise=np.eye(3)
+    )
+    found = kalman.fit(
+        z,
+        start,
+        free={"transition": True, "observation": True, NOISES[0]: True, NOISES[1]: "diagonal"},
+    )
+    assert found.loglik == pytest.approx(found.model.log_likelihood(z))
+    assert truth.log_likelihood(z) < found.loglik < truth.log_likelihood(z) + 25
+
+
+def test_the_scale_of_a_noise_that_varies(rng):
+    dt = rng.exponential(size=3000)
+    z = kalman.constant_velocity(dt, dimensions=2, process_noise=0.3, observation_noise=4).simulate(
+        3000
+    )[1]
+    found = kalman.fit(
+        z, kalman.constant_velocity(dt, dimensions=2), free=dict.fromkeys(NOISES, "scale")
+    )
+    assert_allclose(
+        [found.model.process_noise[-1, -1, -1] / dt[-1], found.model.observation_noise[0, 0]],
+        [0.3, 4],
+        rtol=0.1,
+    )
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"trend": "linear", "season": 12}, {"level": "lltrend", "seasonal": 12}),
+        (
+            {"trend": "drift", "season": 12, "harmonics": 2},
+            {"level": "lldtrend", "freq_seasonal": [{"period": 12, "harmonics": 2}]},
+        ),
+        ({"trend": "smooth"}, {"level": "strend"}),
+    ],
+)
+def test_structural_models_agree_with_statsmodels(ours, theirs):
+    found, peer = (
+        kalman.structural(CO2, **ours),
+        UnobservedComponents(CO2, use_exact_diffuse=True, **theirs),
+    )
+    constant = found.model.n_states * np.log(2 * np.pi) / 2
+    assert found.loglik - constant > peer.fit(disp=False).llf - 1e-6
+    *others, irregular = found.variances.values()
+    same = peer.smooth([irregular, *others])
+    assert found.loglik - constant == pytest.approx(same.llf, abs=1e-5)
+    assert_allclose(found.components(CO2)["level"], same.level.smoothed, atol=1e-5)
+    values, deviations = found.forecast(CO2, 14, return_std=True)
+    assert_allclose(deviations, same.get_forecast(14).se_mean, rtol=1e-5)
+    pd.testing.assert_series_equal(
+        values, same.forecast(14), check_names=False, check_freq=False, check_index_type=False
+    )
+
+
+def test_absent_and_shuffled_dates_are_gaps_and_regressors_follow_them(rng, tmp_path):
+    x = pd.DataFrame(
+        {"price": 1e6 + rng.standard_normal(203)},
+        pd.date_range(CO2.index[0], periods=203, freq="MS"),
+    )
+    z = CO2 + 2 * x["price"][:200]
+    found = kalman.structural(z, trend="linear", season=12, regressors=x[:200])
+    assert abs(found.coefficients["price"] - 2) < 3 * found.standard_errors["price"] < 0.1
+    rows = z.dropna().sample(frac=1, random_state=0)
+    for own in (x, x.loc[rows.index].to_numpy()):
+        assert kalman.structural(
+            rows, trend="linear", season=12, regressors=own
+        ).loglik == pytest.approx(found.loglik)
+    found.save(tmp_path / "fit.npz")
+    loaded = altmin.load(tmp_path / "fit.npz")
+    assert loaded.to_dict() == found.to_dict()
+    assert_array_equal(loaded.forecast(rows, 3, regressors=x), found.forecast(z, 3, regressors=x))
+    with pytest.raises(altmin.InputError, match="'price' has no value for 1975-02-01"):
+        found.forecast(z, 4, regressors=x)
+    with pytest.raises(altmin.InputError, match="cannot be told"):
+        kalman.structural(z, regressors=np.ones(200))
+
+
+def test_longley_to_nine_digits():
+    data = longley.load_pandas()
+    found = kalman.recursive_least_squares(data.exog.assign(one=1.0), data.endog)
+    expected = [
+        15.0618722713733,
+        -0.0358191792925910,
+        -2.02022980381683,
+        -1.03322686717359,
+        -0.0511041056535807,
+        1829.15146461355,
+        -3482258.63459582,
+    ]
+    assert_allclose(found.coefficients, expected, rtol=1e-10)
+    assert found.path.isna().any(axis=1).sum() == 6
+
+
+def test_forgetting_equals_weighted_least_squares_whole_or_online(rng):
+    design, response = rng.standard_normal((40, 3)), rng.standard_normal(40)
+    response[7] = np.nan
+    path, online = (
+        kalman.recursive_least_squares(design, response, forgetting=0.9).path,
+        kalman.RecursiveLeastSquares(3, forgetting=0.9),
+    )
+    for t in range(40):
+        assert_array_equal(online.update(design[t], response[t]), path[t])
+        weights = (0.9 ** (t - np.arange(40)) * (np.arange(40) <= t) * ~np.isnan(response)) ** 0.5
+        if t >= 2:
+            assert_allclose(
+                path[t],
+                np.linalg.lstsq(design * weights[:, None], np.nan_to_num(response) * weights)[0],
+            )
+    with pytest.raises(altmin.InputError, match="column '3' follows"):
+        kalman.recursive_least_squares(np.c_[design, design @ [0.1, 0.2, 0.3]], response)
