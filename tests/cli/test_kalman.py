@@ -57,6 +57,10 @@ def test_fit_smooth_and_forecast_the_nile(run):
         ("MS", "%Y-%m-%d"),
         ("ME", "%d.%m.%Y"),
         ("MS", "%Y-%m"),
+        ("MS", "%Y%m"),
+        ("D", "%Y%m%d"),
+        ("MS", "%b %Y"),
+        ("BME", "%Y-%m-%d"),
         ("QS", "%Y-%m-%d"),
         ("B", "%Y-%m-%d"),
         ("7D", "%Y-%m-%d"),
@@ -72,6 +76,14 @@ def test_dates_are_sorted_filled_and_continued(run, rng, step, form):
     ahead = table_of(run("forecast s.csv --steps 2"))
     assert pd.to_datetime(ahead["Date"]).tolist() == dates[40:].tolist()
     assert_allclose(ahead["forecast"], kalman.structural(z).forecast(z, 2))
+
+
+@pytest.mark.parametrize(
+    "text", ['y\n1\n""\n3\n\n2\n7\n4\n', "y,u\n1,a\n,\n3,a\n,\n2,a\n7,a\n4,a\n"]
+)
+def test_an_empty_row_is_a_gap(run, text):
+    Path("s.csv").write_text(text)
+    assert_allclose(table_of(run("smooth s.csv"))["y"], [1, np.nan, 3, np.nan, 2, 7, 4])
 
 
 def test_a_model_in_a_file_with_inputs_for_the_future(run, rng):

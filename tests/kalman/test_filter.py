@@ -175,8 +175,24 @@ def test_repeated_exact_measurements():
     smoothed = model.smooth(line)
     assert_allclose(smoothed.means, np.c_[line, np.full(50, 7)])
     assert_array_equal(smoothed.covariances, 0)
-    assert np.isfinite(smoothed.loglik)
+    assert np.isfinite([smoothed.loglik, model.log_likelihood([0.3, 0.2, 0.1, 0])]).all()
     assert model.log_likelihood(np.r_[line, 0]) == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("transition", "gaps"), [([[1.5, -0.5], [1, 0]], 200), ([[1.2, 0], [1, 1]], 2000)]
+)
+def test_leading_gaps_leave_a_start_diffuse(rng, transition, gaps):
+    model = kalman.StateSpace(
+        transition=transition,
+        observation=np.eye(2),
+        process_noise=[1, 0],
+        observation_noise=np.eye(2),
+    )
+    z = rng.standard_normal((20, 2))
+    late, expected = model.filter(np.r_[np.full((gaps, 2), np.nan), z]), model.filter(z)
+    assert_allclose(late.means[gaps:], expected.means, atol=1e-9)
+    assert late.loglik + gaps * np.log(np.linalg.det(transition)) == pytest.approx(expected.loglik)
 
 
 def test_what_the_data_leave_diffuse_is_infinite(rng):

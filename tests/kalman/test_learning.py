@@ -218,6 +218,78 @@ def test_absent_and_shuffled_dates_are_gaps_and_regressors_follow_them(rng, tmp_
         kalman.structural(z, regressors=np.ones(200))
 
 
+@pytest.mark.parametrize("period", [52.18, 365.25])
+def test_slow_waves_equal_a_regression_and_can_be_fitted(rng, period):
+    t = np.arange(1200)
+    angles = 2 * np.pi * np.outer(t, np.arange(1, 7)) / period
+    design = np.c_[np.ones(1200), np.cos(angles), np.sin(angles)]
+    z = 1e6 + design @ rng.standard_normal(13) + rng.standard_normal(1200)
+    found = kalman.structural(z, season=period)
+    assert found.variances["irregular"] == pytest.approx(1, abs=0.15)
+    assert found.loglik == pytest.approx(found.model.log_likelihood(z), abs=1e-5)
+    rigid = replace(found.model, process_noise=np.zeros(13), observation_noise=1)
+    signal = design @ np.linalg.lstsq(design, z)[0]
+    assert_allclose(rigid.smooth(z).means @ rigid.observation[0], signal, rtol=0, atol=1e-5)
+    terms = (
+        1187 * np.log(2 * np.pi)
+        + np.linalg.slogdet(design.T @ design)[1]
+        + ((z - signal) ** 2).sum()
+    )
+    assert rigid.log_likelihood(z) == pytest.approx(-terms / 2, abs=1e-4)
+
+
+def test_a_weekly_and_a_yearly_season_together(rng):
+    z = np.zeros(1500)
+    for t in range(1, 1500):
+        z[t] = 0.5 * z[t - 1] + rng.standard_normal()
+    found = kalman.structural(z, season=[7, 365.25])
+    wide = replace(found.model, initial_cov=1e7 * np.eye(19))
+    assert found.loglik == pytest.approx(
+        wide.log_likelihood(z) + 9.5 * np.log(2e7 * np.pi), abs=1e-4
+    )
+    assert found.variances["season_365.25"] < 1e-6
+
+
+def test_regressors_match_by_label_whatever_their_names_and_offsets(rng):
+    x = pd.DataFrame({"level": rng.standard_normal(100), "t": np.arange(100.0)}, range(1871, 1971))
+    z = NILE["volume"].to_numpy() + 300 * x["level"]
+    expected = kalman.structural(z.to_numpy(), regressors=x.to_numpy())
+    found = kalman.structural(z, regressors=(x + 1e8).sample(frac=1, random_state=0))
+    assert_allclose(
+        list(found.coefficients.values()), list(expected.coefficients.values()), rtol=1e-5
+    )
+    bands = found.components(z, regressors=x + 1e8), expected.components(z, regressors=x)
+    assert_allclose(*(table[["signal", "std"]] for table in bands), rtol=1e-5)
+
+
+def test_poor_starts_reach_the_maximum(rng):
+    eye = np.eye(3)
+    z = kalman.StateSpace(
+        transition=0.7, observation=[[1], [2], [-1]], process_noise=1, observation_noise=eye
+    ).simulate(200)[1]
+    free = {"observation": "full", "observation_noise": "diagonal"}
+    starts = (
+        kalman.StateSpace(
+            transition=0.7, observation=np.full((3, 1), h), process_noise=1, observation_noise=eye
+        )
+        for h in (0, 1)
+    )
+    assert np.ptp([kalman.fit(z, start, free=free).loglik for start in starts]) < 1e-6
+    start = kalman.StateSpace(
+        transition=0.1 * eye, observation=eye, process_noise=eye, observation_noise=0 * eye
+    )
+    fits = [
+        kalman.fit(z * units, start, free=["transition", "process_noise"])
+        for units in (1, [1e-4, 1, 1e4])
+    ]
+    assert fits[0].loglik == pytest.approx(fits[1].loglik)
+    start = kalman.StateSpace(transition=0.5, observation=1, process_noise=1, observation_noise=1)
+    z = replace(start, transition=1.03, initial_mean=5, initial_cov=1).simulate(200)[1]
+    assert kalman.fit(
+        z, start, free=["transition", *NOISES]
+    ).model.transition.item() == pytest.approx(1.03, abs=0.003)
+
+
 def test_longley_to_nine_digits():
     data = longley.load_pandas()
     found = kalman.recursive_least_squares(data.exog.assign(one=1.0), data.endog)

@@ -109,6 +109,24 @@ def test_errors_match_covariances_where_the_bearing_wraps(method, job):
     assert np.mean(squares) == pytest.approx(4, abs=0.35)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_wide_priors(method):
+    plain = {"transition": lambda x: x, "process_noise": 0.01, "observation_noise": 0.01}
+    heading = kalman.Nonlinear(
+        **plain,
+        observation=lambda x: x,
+        initial_mean=0,
+        initial_cov=4,
+        state_angles=[0],
+        observation_angles=[0],
+    )
+    assert heading.filter([2], method=method).means.item() == pytest.approx(2 * 4 / 4.01)
+    wave = kalman.Nonlinear(**plain, observation=np.sin, initial_mean=0.3, initial_cov=1e6)
+    assert wave.filter([0.5], method="extended").means.item() == pytest.approx(
+        0.3 + (0.5 - np.sin(0.3)) / np.cos(0.3)
+    )
+
+
 def test_a_heading_wraps_in_the_state(rng):
     turn = 0.3 * np.arange(100)
     found = kalman.Nonlinear(

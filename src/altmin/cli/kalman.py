@@ -48,7 +48,7 @@ def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any,
         return {name: given[name] for name in names if given[name] is not None}
 
     sensors, inputs = (given[name] and given[name].split(",") for name in ("columns", "regressors"))
-    table, path = options.read_main(series, given), given["model"]
+    table, path = options.read_main(series, given, empty_rows=True), given["model"]
     controls = {"progress": True, **chosen("tol", "max_sweeps")}
     if path is None:
         past = (record := Record.of(table, sensors, inputs)).past()

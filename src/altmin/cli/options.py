@@ -90,10 +90,10 @@ def read(path: Path, **options: Any) -> Any:
     return table if has_text else table.to_numpy()
 
 
-def read_main(path: Path, reading: dict[str, Any]) -> Any:
+def read_main(path: Path, reading: dict[str, Any], *, empty_rows: bool = False) -> Any:
     """A command's main table, as its `reading` options say."""
     settings = {name: reading[name] for name in ("header", *_DIALECT)}
-    return read(path, missing=reading["missing"] or (), **settings)
+    return read(path, missing=reading["missing"] or (), empty_rows=empty_rows, **settings)
 
 
 def read_beside(path: Path, reading: dict[str, Any]) -> Any:

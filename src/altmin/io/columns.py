@@ -25,7 +25,13 @@ def is_identifier_name(name: str) -> bool:
 
 
 def typed_table(
-    grid: Grid, *, header: bool | None, decimal: str | None, missing: Collection[str], point: bool
+    grid: Grid,
+    *,
+    header: bool | None,
+    decimal: str | None,
+    missing: Collection[str],
+    point: bool,
+    empty_rows: bool,
 ) -> pd.DataFrame:
     """Give each column its type. `point` says that a decimal point is usual in such a file."""
     first_row, columns = grid
@@ -56,6 +62,9 @@ def typed_table(
         # In a matrix without labels, an empty row or column holds a variable's place.
         rows[:] = used[:] = True
         is_whole &= ~blank
+    if empty_rows:
+        rows = np.logical_or.accumulate(rows[::-1])[::-1]
+        is_whole &= ~blank | ~rows
     if not rows.any():
         raise InputError("It has a header, but no rows below it.")
     table: dict[int, Any] = {}

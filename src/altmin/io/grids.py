@@ -28,7 +28,7 @@ _HEAD_LINES = 60
 Grid = tuple[list[str], list[pa.Array]]
 
 
-def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
+def text_grid(data: bytes, separator: str | None, empty_rows: bool) -> tuple[Grid, str]:
     """The cells of a delimited text file, and the separator between them."""
     # The detector takes longer to load than a small fit takes to run.
     encoding = "ascii" if data.isascii() and b"\0" not in data else _detected_encoding(data)
@@ -44,7 +44,7 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
         text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
         between = rf'("[^"]*")|{" +" if separator == " " else re.escape(separator)}'
         text = re.sub(between, lambda found: found[1] or "\t", text)
-        return text_grid(text.encode(), "\t")
+        return text_grid(text.encode(), "\t", empty_rows)
 
     reader = csv.reader(head, delimiter=separator)
     rows = [(row, reader.line_num) for row in reader]
@@ -56,6 +56,10 @@ def text_grid(data: bytes, separator: str | None) -> tuple[Grid, str]:
         has_last = any(row[-1].strip() for row in below)
         first_row = ["", *first_row] if has_last else [*first_row, ""]
     body = text[sum(map(len, head[:n_lines])) :]
+    if empty_rows and len(first_row) == 1:
+        # In one column an empty line is an empty cell, unless the file is double-spaced.
+        lines = body.strip().splitlines()
+        body = "\n".join(line or '""' for line in lines) if any(lines[1::2]) else body
     return (first_row, _split_rows(body, separator, len(first_row), n_lines)), separator
 
 

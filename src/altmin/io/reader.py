@@ -30,6 +30,7 @@ def read_table(
     decimal: str | None = None,
     missing: Iterable[str | float] | str | float = (),
     sheet: str | None = None,
+    empty_rows: bool = False,
 ) -> pd.DataFrame:
     """Read CSV or TSV (also gzipped), Parquet, a workbook, NPY or NPZ.
 
@@ -47,6 +48,8 @@ def read_table(
         Codes for a gap, such as -999, besides an empty cell and `NA` in its usual spellings.
     sheet
         The worksheet, or the array in an NPZ file.
+    empty_rows
+        Keep empty rows between the others, as the gaps of a series.
     """
     require_choice("decimal", decimal, (None, ".", ","))
     codes = [missing] if isinstance(missing, str | int | float) else missing
@@ -60,9 +63,14 @@ def read_table(
         if suffix in _WORKBOOKS:
             grid = sheet_grid(file, sheet)
         else:
-            grid, separator = text_grid(_read_bytes(file), separator)
+            grid, separator = text_grid(_read_bytes(file), separator, empty_rows)
         return typed_table(
-            grid, header=header, decimal=decimal, missing=words, point=separator != ";"
+            grid,
+            header=header,
+            decimal=decimal,
+            missing=words,
+            point=separator != ";",
+            empty_rows=empty_rows,
         )
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error

@@ -57,7 +57,9 @@ class Record:
         as_given: bool = False,
     ) -> Self:
         """Unless rows are to be taken `as_given`, times are sorted and absent ones filled in."""
-        frame: Any = timed_table(pd.DataFrame(table))
+        frame: Any = timed_table(pd.DataFrame(table), [*(sensors or ()), *(inputs or ())])
+        if frame.index.name is not None:
+            frame = frame[frame.index.notna() | frame.notna().any(axis=1)]
         if not (as_given or frame.index.name is None):
             frame = with_every_step(frame)
         known = named_columns(frame, inputs, "The table") if inputs else None
@@ -67,6 +69,10 @@ class Record:
         else:
             values = named_columns(frame, sensors, "The table")
         numbers = numeric_columns(values, "the table", frame.index)
+        if known is not None:
+            known = pd.DataFrame(
+                numeric_columns(known, "the table", frame.index), frame.index, known.columns
+            )
         return cls(pd.DataFrame(numbers, frame.index, label_texts(values.columns)), known)
 
     @property

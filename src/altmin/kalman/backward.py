@@ -115,7 +115,7 @@ def backward(
 def trace_source(
     rows: FloatArray, links: FloatArray, origins: IntArray, source: FloatArray, effects: FloatArray
 ) -> None:
-    """The effect on each step's state of the last sources in `source[0]`. `source[1]` is space."""
+    """The direction in which the last `source[0]` moves each state. `source[1]` is space."""
     dx = rows.shape[1]
     for n in range(len(rows)):
         t = len(rows) - 1 - n
@@ -125,5 +125,8 @@ def trace_source(
                 term = source[0, k] * (rows if j < dx else links)[origins[t], k, j % dx]
                 total, size = total + term, size + abs(term)
             (effects[t] if j < dx else source[1])[j % dx] = total * (abs(total) > CANCELLED * size)
+        largest = 1e-300
         for j in range(dx):
-            source[0, j] = source[1, j]
+            largest = max(largest, abs(source[1, j]))
+        for j in range(dx):
+            source[0, j] = source[1, j] / largest

@@ -33,11 +33,13 @@ FIRST, SECOND, THIRD, LINES = _numbers(range(8, 12))
 #: The vectors: the variances of those rows, and what one elimination or update needs.
 VARIANCES, MOVED_VARIANCES, NOISE_VARIANCES, SENSOR_VARIANCES = _numbers(range(4))
 LOADS, PULLS, SHARES, SPREADS, PRECISIONS, SEEN, VALUES, SPARE = _numbers(range(4, 12))
+#: The log-likelihood owed for rescaling diffuse sources; the largest value of each exact sensor.
+OWED, PEAKS = _numbers(range(12, 14))
 
 
 def working_space(dx: int, dz: int) -> FloatArray:
     width = padded(dx + max(dx, dz))
-    work = aligned_zeros(12, max(dx + dz + 3, 12), width=width + SHORT)
+    work = aligned_zeros(12, max(dx + dz + 3, 14), width=width + SHORT)
     work[IDENTITY, :dx, dx : 2 * dx] = np.eye(dx)
     return work
 

@@ -11,11 +11,11 @@ import pandas as pd
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError
 from altmin.core.loop import iterate
-from altmin.kalman import records
+from altmin.kalman import passes, records
 from altmin.kalman.gradients import NOISES, REGRESSIONS, Batch, Likelihood
 from altmin.kalman.learning import Point, Problem
 from altmin.kalman.matrices import precisions
-from altmin.kalman.model import StateSpace
+from altmin.kalman.model import StateSpace, drifts_of, system_of
 from altmin.kalman.parameters import Entries, Shared, blocks_of, free_forms
 from altmin.kalman.results import Fit
 
@@ -46,6 +46,8 @@ def fit(
         False runs plain EM to the end.
     """
     options = Controls(tol, max_sweeps, accelerate, progress, callback)
+    if not isinstance(model, StateSpace):
+        raise InputError("`model` must be a `StateSpace`, such as the `model` of an earlier fit.")
     forms, batches = free_forms(free), _batches(z, controls, model)
     model = _with_proper_start(model, forms, z, controls)
     matrices = dict(model.matrices)
@@ -59,18 +61,61 @@ def fit(
         raise InputError("There is nothing to fit: `z` has no values, or no entry is free.")
     for block in blocks:
         _require_noise(block, matrices)
+    start = _first_point(matrices, blocks, model, likelihood, accelerate)
+    if (wide := _widened(start, batches, matrices)) is not None:
+        start = _first_point(wide, blocks, model, likelihood, accelerate)
+    end, convergence = iterate(Point.sweep, start, options)
+    if "transition" in forms and model.initial_cov is None and _is_at_edge(end, model):
+        # A stationary start was only assumed, and holds F inside the unit circle.
+        freed = replace(
+            model, **{name: end.matrices[name] for name in forms}, initial_cov="diffuse"
+        )
+        return fit(z, freed, free=free, controls=controls, **vars(options))
+    is_diffuse = np.isinf(matrices["initial_cov"])
+    learned = replace(model, **{name: end.matrices[name] for name in forms})
+    if (learned.stationary != model.stationary).any():
+        learned = replace(
+            learned, initial_cov=np.where(is_diffuse, np.inf, end.matrices["initial_cov"])
+        )
+    convergence.warn_if_failed()
+    loglik = -end.objective
+    if wide is not None:
+        loglik = float(
+            sum(
+                np.sum(learned.log_likelihood(one, controls=own))
+                for one, own in _each_series(z, controls, model)
+            )
+        )
+    return Fit(learned, loglik, convergence, tuple(forms), len(end.values), likelihood.n_cells)
+
+
+def _is_at_edge(end: Point, model: StateSpace) -> bool:
+    block = end.matrices["transition"][np.ix_(model.stationary, model.stationary)]
+    return bool(np.abs(np.linalg.eigvals(block)).max(initial=0) > 0.999)
+
+
+def _first_point(
+    matrices: Mapping[str, Any],
+    blocks: list[Entries],
+    model: StateSpace,
+    likelihood: Likelihood,
+    accelerate: bool,
+) -> Point:
     problem = Problem(matrices, blocks, model.stationary, likelihood)
     start = Point(problem, problem.first, accelerate)
     if not np.isfinite(start.objective):
         raise InputError("The data are impossible under the starting model. Give it some noise.")
-    end, convergence = iterate(Point.sweep, start.rescaled() if accelerate else start, options)
-    learned = replace(model, **{name: end.matrices[name] for name in forms})
-    if (learned.stationary != model.stationary).any():
-        learned = replace(learned, initial_cov=end.matrices["initial_cov"])
-    convergence.warn_if_failed()
-    return Fit(
-        learned, -end.objective, convergence, tuple(forms), len(end.values), likelihood.n_cells
-    )
+    return start.rescaled() if accelerate else start
+
+
+def _widened(start: Point, batches: list[Batch], matrices: Mapping[str, Any]) -> Any:
+    """Where a diffuse start is strained, `matrices` with one wide start for the whole fit."""
+    if not start.found.is_strained or len(batches) > 1:
+        return None
+    system, batch = system_of(start.matrices), batches[-1]
+    drifts = drifts_of(matrices["control"], batch.inputs, len(system.initial_mean))
+    wide, _ = passes.widened(system, passes.grouped(batch.values, drifts)[0])
+    return {**matrices, "initial_mean": wide.initial_mean, "initial_cov": wide.initial_cov}
 
 
 def _each_series(z: Any, controls: Any, model: StateSpace) -> list[tuple[Any, Any]]:
@@ -130,10 +175,7 @@ def _with_proper_start(
     spreads += np.max(
         [record.covariances[:, 0].diagonal(0, 1, 2).max(axis=0) for record in smoothed], axis=0
     )
-    if not np.isfinite(spreads).all():
-        raise InputError(
-            "The data do not determine every diffuse state. Give the model an `initial_cov`."
-        )
+    spreads[np.isinf(spreads)] = spreads.max(where=spreads < np.inf, initial=0) or 1.0
     return replace(
         model,
         initial_mean=np.where(diffuse, firsts.mean(axis=0), model.initial_mean),

@@ -89,7 +89,7 @@ def forward(
     means: FloatArray,
     last: FloatArray,
 ) -> None:
-    """`totals` gets each series' log-likelihood less its squares, and those squares.
+    """`totals` gets each series' log-likelihood less its squares, those squares, and any strain.
 
     If it `goes_on`, the state is that which an earlier call left in `work` and `means`.
     """
@@ -109,7 +109,7 @@ def forward(
             False,
         )
         if not goes_on:
-            steps.set_covariance(work, ROWS, VARIANCES, system.initial_cov)
+            steps.set_start(work, system.initial_cov)
         for s in range(0 if goes_on else len(members)):
             for c in range(chunks(width)):
                 store(means, (s, c * SHORT), lanes.filled_short(0.0))
@@ -133,6 +133,9 @@ def forward(
                     out = record.prediction_covariances[g, t]
                     steps.write_observed_covariance(work, at(observation, t), at(noise, t), out)
                 level, origin = steps.update_rows(work, dx, width, count, is_careful), t
+                if is_careful:
+                    worst = max(record.totals[members[0], 2], steps.strain(work, dx, count))
+                    record.totals[members[0], 2] = worst
                 is_steady = is_constant and _is_steady(work, last, dx) and not is_new
                 if is_smoothing:
                     copy(work[ROWS], 0, record.covariances[g, t], 0, dx, dx)

@@ -46,6 +46,7 @@ class Gradients:
 
     loglik: float
     squares: float
+    is_strained: bool
     slopes: dict[str, Any]
     curvatures: dict[str, Any]
     counts: dict[str, int]
@@ -68,7 +69,7 @@ class Likelihood:
 
     def at(self, matrices: Mapping[str, Any]) -> Gradients:
         system, loglik, squares = system_of(matrices), 0.0, 0.0
-        _, dz, dx = system.observation.shape
+        (_, dz, dx), is_strained = system.observation.shape, False
         sums, pull = [np.zeros((2, size, size)) for size in (dx, dz, dx)], np.zeros(dx)
         slopes: dict[str, Any] = defaultdict(float)
         curvatures: dict[str, Any] = {}
@@ -80,6 +81,7 @@ class Likelihood:
                 loglik + records.logliks(record).sum(),
                 squares + record.totals[:, 1].sum(),
             )
+            is_strained |= passes.is_strained(record)
             add_scores(
                 system,
                 batch.values,
@@ -105,7 +107,7 @@ class Likelihood:
                 precisions(matrices["initial_cov"]),
                 [[self._counts["initial_cov"]]],
             )
-        if self._stationary.any():
+        if self._stationary.any() and np.isfinite(slopes["initial_cov"]).all():
             block = np.ix_(self._stationary, self._stationary)
             transition = matrices["transition"][block]
             adjoint = lyapunov(transition.T, slopes["initial_cov"][block])
@@ -114,7 +116,9 @@ class Likelihood:
                 slopes["transition"][block] += (
                     2 * adjoint @ transition @ matrices["initial_cov"][block]
                 )
-        return Gradients(float(loglik), float(squares), slopes, curvatures, self._counts)
+        return Gradients(
+            float(loglik), float(squares), is_strained, slopes, curvatures, self._counts
+        )
 
 
 def _regression(

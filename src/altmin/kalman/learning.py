@@ -53,9 +53,8 @@ class Problem:
         if self._stationary.any():
             if not is_stable(own["transition"][np.ix_(self._stationary, self._stationary)]):
                 return None
-            own["initial_cov"] = initial_covariance(
-                own["transition"], own["process_noise"], self._stationary
-            )
+            steady = initial_covariance(own["transition"], own["process_noise"], self._stationary)
+            own["initial_cov"] = np.where(np.isinf(steady), own["initial_cov"], steady)
         return own
 
 
@@ -67,9 +66,11 @@ class Point:
         self.matrices: Any = problem.matrices(values) if np.isfinite(values).all() else None
         self.objective, self.gain, self.age = math.inf, math.inf, 0
         self.inverse: FloatArray | None = None
+        self._downhill: FloatArray | None = None
         if self.matrices is not None:
             self.found: Gradients = problem.likelihood.at(self.matrices)
-            self.objective = math.inf if math.isnan(self.found.loglik) else -self.found.loglik
+            is_finite = math.isfinite(self.found.loglik + self.found.slopes["process_noise"].sum())
+            self.objective = -self.found.loglik if is_finite else math.inf
 
     def _at(self, values: FloatArray) -> "Point":
         return Point(self.problem, values, self._accelerate)
@@ -104,7 +105,20 @@ class Point:
             self.inverse = self._measured_inverse()
         length = self._length(self._em_step if self.inverse is None else self.inverse @ self.score)
         # Near zero a root's gradient vanishes, even where its variance should grow.
-        return length if length > 1e-4 else max(length, *(part - _WANT for part, _ in self._wants))
+        if length > 1e-4:
+            return length
+        return max(
+            length, _WANT * bool(self._off_saddle), *(part - _WANT for part, _ in self._wants)
+        )
+
+    @cached_property
+    def _off_saddle(self) -> "Point | None":
+        """A better point along a direction of negative curvature."""
+        for length in (0.3**k for k in range(0 if self._downhill is None else 6)):
+            trial = self._at(self.values + length * np.asarray(self._downhill))
+            if trial.objective < self.objective - 1e-4:
+                return trial
+        return None
 
     def _measured_inverse(self) -> FloatArray:
         """By differences of the score, with each curvature made positive."""
@@ -122,33 +136,40 @@ class Point:
         units = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-30 / steps**2))
         values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
         vectors /= units[:, None]
-        self.age = 0
+        self.age, self._downhill = 0, vectors[:, 0] if values[0] < -0.05 else None
         return np.asarray(vectors / np.maximum(np.abs(values), 1e-6) @ vectors.T)
 
     def _along(self, step: FloatArray) -> "Point | None":
-        rounding = 1e-14 * (abs(self.objective) + self.problem.likelihood.n_cells)
+        rounding = 1e-10 * (abs(self.objective) + self.problem.likelihood.n_cells)
         for length in (0.3**k for k in range(14)):
             trial = self._at(self.values + length * step)
             gain, slope = self.objective - trial.objective, length * float(step @ self.score)
             if gain > 1e-4 * slope or (
-                gain > -100 * rounding and length == 1 and abs(step @ trial.score) < 0.9 * slope
+                gain > -rounding and length == 1 and abs(step @ trial.score) < 0.9 * slope
             ):
                 return trial
         return None
 
     def rescaled(self) -> "Point":
-        """With all free variances scaled to fit the innovations, if that helps."""
+        """With free variances scaled to fit, if that helps: all together, then those far off."""
         point = self
-        for _ in range(4 if math.isfinite(self.objective) else 0):
-            factor = point.found.squares / self.problem.likelihood.n_cells
-            if factor == 0 or 0.5 < factor < 2:
-                break
-            parts = [
-                block.rescaled(point.values[part], factor) for block, part in self.problem.blocks
-            ]
-            if not (trial := self._at(np.concatenate(parts))).objective < point.objective:
-                break
-            point = trial
+        for together in (True, True, False, False, False, False):
+            found, values = point.found, point.values.copy()
+            for block, part in self.problem.blocks:
+                if block.name in NOISES:
+                    curvatures = found.curvatures[block.name].diagonal()
+                    ratios = 1 + 2 * found.slopes[block.name].diagonal() / np.where(
+                        curvatures > 0, curvatures, np.inf
+                    )
+                    if together:
+                        ratios[:] = found.squares / self.problem.likelihood.n_cells or 1
+                    ratios = np.maximum(ratios, 1e-10)
+                    is_off = np.abs(np.log10(ratios)) > (0.3 if together else 3)
+                    values[part] = block.rescaled(values[part], np.where(is_off, ratios, 1))
+            if (values != point.values).any() and (
+                trial := self._at(values)
+            ).objective < point.objective:
+                point = trial
         return point
 
     def sweep(self) -> "Point":
@@ -177,7 +198,7 @@ class Point:
                 if (trial := self._at(values)).objective < self.objective - 1e-6:
                     trial.inverse = trial._measured_inverse()
                     return trial
-        return None
+        return self._off_saddle
 
     def _newton_step(self, inverse: FloatArray) -> "Point":
         trial = self._along(inverse @ self.score)

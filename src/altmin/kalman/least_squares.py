@@ -45,7 +45,11 @@ def _take_rows(
             total = factor[i, size]
             for j in range(i + 1, size):
                 total -= factor[i, j] * path[t, j] if factor[i, j] else 0.0
-            path[t, i] = total / factor[i, i] if factor[i, i] > 1e-290 else math.nan
+            # Forgetting can wear away all that told a column from the earlier ones.
+            least = 1e-290
+            for j in range(i if decay < 1 else 0):
+                least = max(least, 1e-10 * abs(factor[j, i]))
+            path[t, i] = total / factor[i, i] if factor[i, i] > least else math.nan
 
 
 class RecursiveLeastSquares:

@@ -9,7 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 from altmin.core.arrays import BoolArray, FloatArray
-from altmin.core.jit import lean_kernel
+from altmin.core.jit import inline_part, lean_kernel
 from altmin.kalman.factors import LINES, ROWS, VARIANCES
 from altmin.kalman.online import absorb, advance
 
@@ -26,22 +26,39 @@ class Linear(NamedTuple):
 
 @lean_kernel
 def spread_points(
-    work: FloatArray, means: FloatArray, reach: float, points: FloatArray, lengths: FloatArray
+    work: FloatArray,
+    means: FloatArray,
+    reach: float,
+    angles: BoolArray,
+    points: FloatArray,
+    lengths: FloatArray,
 ) -> None:
     """A `reach` of 0 asks for steps just long enough to rise above rounding."""
-    dx = points.shape[1]
+    dx, size = points.shape[1], 0.0
+    for j in range(dx):
+        size = max(size, abs(means[0, j]))
     for j in range(dx):
         deviation = math.sqrt(work[LINES, VARIANCES, j])
+        short = min(1e-3 * deviation, 1e-4 * size) if size else 1e-6 * deviation
         lengths[j] = reach * deviation or min(
-            max(1e-3 * deviation, 1e-5 * abs(means[0, j])), deviation
+            max(short, 1e-5 * abs(means[0, j]), 1e-8 * deviation), deviation
         )
+        for k in range(dx):
+            # Further round the circle, a point would seem to lie on the other side.
+            if angles[k] and lengths[j] * abs(work[ROWS, j, k]) > math.pi / 2:
+                lengths[j] = math.pi / 2 / abs(work[ROWS, j, k])
         points[0, j] = means[0, j]
         for k in range(dx):
             points[1 + j, k] = means[0, k] + lengths[j] * work[ROWS, j, k]
             points[1 + dx + j, k] = means[0, k] - lengths[j] * work[ROWS, j, k]
 
 
-@lean_kernel
+@inline_part
+def _weight(work: FloatArray, lengths: FloatArray, reach: float, j: int) -> Any:
+    return work[LINES, VARIANCES, j] / lengths[j] ** 2 if reach and lengths[j] else 0.0
+
+
+@inline_part
 def wrapped(angle: float) -> float:
     return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
 
@@ -62,7 +79,6 @@ def fit_line(
     False if not finite.
     """
     dx, values, slopes, total = len(lengths), linear.values, linear.slopes[t], 0.0
-    weight = 1 / reach**2 if reach else 0.0
     for i in range(values.shape[1]):
         centre, shift = values[0, i], 0.0
         for j in range(dx):
@@ -73,7 +89,7 @@ def fit_line(
                 (up - down) / (2 * lengths[j]) if lengths[j] else 0.0,
                 (up + down) / 2,
             )
-            shift += weight * values[1 + j, i]
+            shift += _weight(work, lengths, reach, j) * values[1 + j, i]
         if linear.angles[i] and not math.isnan(near[i]):
             centre = near[i] + wrapped(centre + shift - near[i]) - shift
         values[0, i], offset = shift, centre + shift
@@ -86,7 +102,7 @@ def fit_line(
         for k in range(i + 1):
             extra = tail * values[0, i] * values[0, k]
             for j in range(dx):
-                extra += weight * values[1 + j, i] * values[1 + j, k]
+                extra += _weight(work, lengths, reach, j) * values[1 + j, i] * values[1 + j, k]
             linear.noises[t, i, k] = linear.noises[t, k, i] = linear.noises[t, i, k] + extra
     return math.isfinite(total)
 
@@ -112,14 +128,14 @@ def linearise(
     """
     for t in range(len(z)):
         if t:
-            spread_points(work, means, reach, points, lengths)
+            spread_points(work, means, reach, motion.angles, points, lengths)
             move(points, controls[t], motion.values)
             if not fit_line(work, means, lengths, reach, tail, points[0], motion, t):
                 return t + 1
             advance(work, means, motion.slopes[t], motion.noises[t])
             for j in range(len(lengths)):
                 means[0, j] += motion.offsets[t, j]
-        spread_points(work, means, reach, points, lengths)
+        spread_points(work, means, reach, motion.angles, points, lengths)
         sense(points, controls[t], sensing.values)
         if not fit_line(work, means, lengths, reach, tail, z[t], sensing, t):
             return -t - 1

@@ -19,7 +19,7 @@ from altmin.kalman import records
 from altmin.kalman.estimates import Estimates, Task
 from altmin.kalman.matrices import checked_covariance, checked_matrix, roots
 from altmin.kalman.records import System
-from altmin.kalman.series import Series, named_columns, timed_table
+from altmin.kalman.series import Series, input_table, named_columns
 from altmin.kalman.start import initial_covariance, is_stable, stationary_states
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class StateSpace:
     inputs: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
-        is_scalar = np.ndim(self.transition) < 2 and np.ndim(self.observation) < 2
+        is_scalar = all(
+            numeric_array(getattr(self, name), f"`{name}`").ndim < 2 for name in VARYING[:2]
+        )
         own = {
             "transition": checked_matrix(
                 self.transition, "transition", *[1 if is_scalar else None] * 2
@@ -92,7 +94,14 @@ class StateSpace:
             own["initial_cov"] = checked_covariance(
                 self.initial_cov, "initial_cov", dx, may_vary=False
             )
-        for array in own.values():
+        for name, array in own.items():
+            if (
+                name.endswith(("noise", "cov"))
+                and array.max(where=array < np.inf, initial=0) > 1e70
+            ):
+                raise InputError(
+                    f"`{name}` has a variance above 1e70. Use inf for a diffuse start."
+                )
             array.flags.writeable = False
         vars(self).update(
             own,
@@ -158,7 +167,7 @@ class StateSpace:
             )
         if controls is None:
             return None
-        if self.inputs is not None and (frame := timed_table(controls)) is not None:
+        if self.inputs is not None and (frame := input_table(controls, series.index)) is not None:
             controls = named_columns(frame, self.inputs, "`controls`")
         return checked_controls(series, controls, self.control.shape[-1])
 
@@ -269,7 +278,7 @@ def normal_reach(level: float) -> float:
 def _names(names: Any, count: int, what: str) -> tuple[Any, ...] | None:
     if names is None:
         return None
-    names = (names,) if isinstance(names, str) else tuple(names)
+    names = tuple(names) if np.ndim(names) else (names,)
     if len(names) != count:
         raise InputError(f"There are {len(names)} names for {count} {what}s.")
     require_distinct(names, what)

@@ -44,6 +44,8 @@ def _moving(
     order: int, dt: Any, dimensions: int, intensity: float, noise: Any, start: dict[str, Any]
 ) -> StateSpace:
     require_count("`dimensions`", dimensions, least=1)
+    if np.ndim(intensity):
+        raise InputError("`process_noise` must be one number, the same for every dimension.")
     if np.asarray(dt).dtype.kind in "mM":
         raise InputError("`dt` must be numbers, such as the `total_seconds()` between the times.")
     steps = np.array(numeric_array(dt, "`dt`"))

@@ -1,6 +1,7 @@
 """The extended and unscented filters and smoothers."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -186,6 +187,15 @@ def _check_shapes(name: str, function: Any, jacobian: Any, arguments: Any, size:
         (jacobian, f"{name}_jacobian", (size, len(arguments[0]))),
     ):
         if own is not None:
+            try:
+                inspect.signature(own).bind(*arguments)
+            except TypeError as error:
+                wanted_call = "f(x, u), as there are" if len(arguments) > 1 else "f(x), with no"
+                raise InputError(
+                    f"`{title}` is called as {wanted_call} `controls`: {error}."
+                ) from error
+            except ValueError:
+                pass  # Some built-in functions have no signature.
             shape = np.shape(own(*(argument.copy() for argument in arguments)))
             if shape not in [wanted] + [wanted[1:]] * (size == 1):
                 raise InputError(f"`{title}` gave shape {shape}, but must give {wanted}.")

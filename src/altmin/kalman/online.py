@@ -17,6 +17,7 @@ from altmin.kalman.factors import (
     LINES,
     NOISE,
     NOISE_VARIANCES,
+    OWED,
     PRECISIONS,
     ROWS,
     VARIANCES,
@@ -26,10 +27,12 @@ from altmin.kalman.factors import (
 )
 from altmin.kalman.matrices import checked_covariance, checked_matrix
 
+_MOST_STRAIN = 1e9
+
 
 @lean_kernel
 def begin(work: FloatArray, covariance: FloatArray) -> None:
-    steps.set_covariance(work, ROWS, VARIANCES, covariance)
+    steps.set_start(work, covariance)
 
 
 @lean_kernel
@@ -50,7 +53,10 @@ def absorb(
     values: FloatArray,
     limits: FloatArray,
 ) -> tuple[bool, float, float]:
-    """Whether the values are within their limit, their squared distance, and their log-density."""
+    """Whether the values are within their limit, their squared distance, and their log-density.
+
+    The distance is NaN for an infinite value, and negative where a diffuse start is strained.
+    """
     dx, is_diagonal, n_informative = observation.shape[1], len(values) == 1, 0
     for i in range(len(values)):
         if math.isinf(values[i]):
@@ -63,7 +69,9 @@ def absorb(
     squares = steps.update_mean(work, means, 0 * dx, values, dx, dx, count, is_diagonal)
     for i in range(count):
         n_informative += work[LINES, PRECISIONS, i] > 0
-    if squares <= limits[n_informative]:
+    if steps.strain(work, dx, count) > _MOST_STRAIN:
+        squares = -1.0
+    elif squares <= limits[n_informative]:
         return True, squares, level - squares / 2
     copy(work[FIRST], 0, work[ROWS], 0, dx, dx)
     copy(work[FIRST, dx:], 0, work[LINES, VARIANCES:], 0, 1, dx)
@@ -157,6 +165,7 @@ class Tracker:
         size = len(observation)
         noise = self._matrix("observation_noise", observation_noise, self.step, size)
         try:
+            z = np.ma.filled(z.astype(float), np.nan) if isinstance(z, np.ma.MaskedArray) else z
             values = np.full(size, np.nan) if z is None else np.array(z, dtype=float).reshape(size)
         except (TypeError, ValueError) as error:
             raise InputError(f"`z` is {z!r}, but must have shape ({size},).") from error
@@ -172,11 +181,16 @@ class Tracker:
         )
         if math.isnan(distance):
             raise InputError("`z` has an infinite value. Use NaN for a gap.")
+        if distance < 0:
+            raise InputError(
+                "These steps hardly tell the diffuse states apart, and rounding would swamp them. "
+                "Give the model a large but finite `initial_cov`."
+            )
         self.distance, self.loglik = distance, self.loglik + loglik
         return accepted
 
     def _make_room(self, size: int) -> None:
         dx, work = self._dx, working_space(self._dx, size)
         work[ROWS, :dx, :dx] = self._work[ROWS, :dx, :dx]
-        work[LINES, VARIANCES, :dx] = self._work[LINES, VARIANCES, :dx]
+        work[LINES, [VARIANCES, OWED], :dx] = self._work[LINES, [VARIANCES, OWED], :dx]
         self._work, self._dz = work, size

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.errors import InputError, require_choice
+from altmin.io.tables import numeric_array
 from altmin.kalman.gradients import NOISES, REGRESSIONS, Gradients
 from altmin.kalman.matrices import precisions
 
@@ -61,8 +62,9 @@ class Entries:
         )
         return np.asarray(np.where(diagonal > 0, diagonal, 1) ** -0.5)
 
-    def rescaled(self, values: FloatArray, factor: float) -> FloatArray:
-        return values * factor if self.name in NOISES else values
+    def rescaled(self, values: FloatArray, factors: FloatArray) -> FloatArray:
+        """With a noise's variances multiplied by `factors`."""
+        return np.asarray(values * np.sqrt(np.outer(factors, factors))[self.mask])
 
     def want(self, values: FloatArray, matrix: FloatArray, found: Gradients) -> tuple[float, Any]:
         """By what part the data ask for more variance, and the parameters at a share of that."""
@@ -100,8 +102,8 @@ class Scale(Entries):
     def sizes(self, values: FloatArray, matrix: FloatArray, found: Gradients) -> FloatArray:
         return np.abs(values)
 
-    def rescaled(self, values: FloatArray, factor: float) -> FloatArray:
-        return np.asarray(values * factor**0.5)
+    def rescaled(self, values: FloatArray, factors: FloatArray) -> FloatArray:
+        return np.asarray(values * factors[self.mask.diagonal()].mean() ** 0.5)
 
     def want(self, values: FloatArray, matrix: FloatArray, found: Gradients) -> tuple[float, Any]:
         curvature = self._product(found.curvatures[self.name], values) or np.inf
@@ -159,8 +161,10 @@ class Factor(Entries):
     def sizes(self, values: FloatArray, matrix: FloatArray, found: Gradients) -> FloatArray:
         return np.asarray(np.sqrt(matrix[self._index].diagonal())[np.nonzero(self._lower)[0]])
 
-    def rescaled(self, values: FloatArray, factor: float) -> FloatArray:
-        return np.asarray(values * factor**0.5)
+    def rescaled(self, values: FloatArray, factors: FloatArray) -> FloatArray:
+        return np.asarray(
+            values * np.sqrt(factors[self.mask.diagonal()])[np.nonzero(self._lower)[0]]
+        )
 
     def want(self, values: FloatArray, matrix: FloatArray, found: Gradients) -> tuple[float, Any]:
         curvatures = found.curvatures[self.name][self._index].diagonal()
@@ -184,6 +188,8 @@ def blocks_of(name: str, form: Any, start: FloatArray | None) -> Iterator[Entrie
     if isinstance(form, str):
         require_choice(f"free[{name!r}]", form, ("full", "diagonal", *["scale"] * (name in NOISES)))
         if form == "scale":
+            if not start.any():
+                raise InputError(f"`{name}` is zero, so it has no scale to learn.")
             yield Scale(name, np.ones(shape, dtype=bool), start)
             return
     if start.ndim == 3:
@@ -211,7 +217,7 @@ def _mask(name: str, form: Any, start: FloatArray, shape: tuple[int, ...]) -> Bo
             start.diagonal() > 0 if name in NOISES and start.any() else np.ones(1, dtype=bool)
         )
         return np.asarray(mask & np.outer(is_noisy, is_noisy))
-    mask = np.asarray(form)
+    mask = numeric_array(form, f"The mask for `{name}`")
     if (
         mask.size != start.size
         or mask.shape[: start.ndim] not in (start.shape, ())
@@ -237,7 +243,7 @@ def free_forms(free: Any) -> Mapping[str, Any]:
     forms = (
         free
         if isinstance(free, Mapping)
-        else dict.fromkeys([free] if isinstance(free, str) else free, "full")
+        else dict.fromkeys(free if isinstance(free, list | tuple | set) else [free], "full")
     )
     for name in forms:
         require_choice("free", name, (*NOISES, *REGRESSIONS))

@@ -15,6 +15,7 @@ from altmin.kalman.records import BY_GROUP, SMOOTHED, Groups, Record, System, ne
 from altmin.kalman.segments import run_in_segments
 
 _LARGEST_GROUP = 64
+_MOST_STRAIN, _WIDTH = 1e3, 1e8
 #: The smoother follows the filter after this many steps, while their record is still in the cache.
 _STEPS_AT_ONCE = 2**13
 
@@ -34,6 +35,52 @@ def grouped(values: FloatArray, drifts: FloatArray, *, share: bool = True) -> tu
 
 def run(system: System, groups: Groups, wanted: Collection[str], *, lags: bool = False) -> Record:
     """Filter, and smooth too if `wanted` is SMOOTHED."""
+    record = _run(system, groups, wanted, lags)
+    if is_strained(record):
+        system, constant = widened(system, groups)
+        strains, record = record.totals[:, 2], _run(system, groups, wanted, lags)
+        record.totals[:, 0] += constant
+        record.totals[:, 2] = strains
+    return record
+
+
+def is_strained(record: Record) -> bool:
+    """Whether diffuse states were resolved by steps that hardly tell them apart.
+
+    Slow waves are an example. Rounding then swamps the exact start.
+    """
+    return bool(record.totals[:, 2].max() > _MOST_STRAIN)
+
+
+def widened(system: System, groups: Groups) -> tuple[System, float]:
+    """A start about the smoothed state, so wide that it is as good as diffuse.
+
+    Also what to add to each log-likelihood, to make it the diffuse one.
+    """
+    diffuse = np.isinf(system.initial_cov.diagonal())
+
+    def started(chosen: Any, means: Any, variances: Any) -> System:
+        return system._replace(
+            initial_mean=np.where(chosen, means, system.initial_mean),
+            initial_cov=np.where(np.diag(chosen), np.diag(variances), system.initial_cov),
+        )
+
+    def smoothed(start: System) -> tuple[Any, Any]:
+        record = _run(start, groups, SMOOTHED, False)
+        return record.means[:, 0], record.covariances[:, 0].diagonal(0, 1, 2).max(axis=0)
+
+    # The exact pass gives only the sizes of the variances, and may wrongly leave some diffuse.
+    sizes = smoothed(system)[1]
+    is_usable = (sizes > 0) & (sizes < np.inf)
+    trial = _WIDTH * np.where(is_usable, sizes, sizes.max(where=is_usable, initial=0) or 1.0)
+    means, sizes = smoothed(started(diffuse, system.initial_mean, trial))
+    chosen = diffuse & (sizes < 1e-3 * trial)
+    variances = _WIDTH * (np.maximum(sizes, 1e-16 * trial) + means.var(axis=0))
+    wide = started(chosen, means.mean(axis=0), variances)
+    return wide, float(np.log(2 * np.pi * variances[chosen]).sum() / 2)
+
+
+def _run(system: System, groups: Groups, wanted: Collection[str], lags: bool) -> Record:
     (_, dz, dx), length = system.observation.shape, groups.values.shape[1]
     record, n_groups = new_record(groups, dx, wanted), len(groups.starts) - 1
     largest = 1 if n_groups == len(groups.values) else _LARGEST_GROUP

@@ -11,8 +11,9 @@ from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, listing
 from altmin.io.calendar import with_every_step
 from altmin.io.labels import find_labels, label_text, label_texts
+from altmin.io.matrices import row_order
 from altmin.io.tables import is_wording, numeric_array, numeric_columns
-from altmin.kalman.series import Series, timed_table
+from altmin.kalman.series import Series, input_table, timed_table
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,18 @@ class Prepared:
             raise InputError(f"The regressor {names[column]!r} has no value for {where}.")
         return cls(series, values, names)
 
+    def centred(self) -> tuple[FloatArray | None, Any]:
+        """The regressors less their means, which the level absorbs and which cost digits."""
+        if self.regressors is None:
+            return None, None
+        centres = np.nanmean(self.regressors, axis=0)
+        return np.nan_to_num(self.regressors - centres), centres
+
 
 def _holds_times(index: "pd.Index[Any]") -> bool:
-    return index.dtype.kind not in "iu" or index.name is not None
+    """Unnamed whole numbers count rows, unless they are years."""
+    is_plain = index.dtype.kind in "iu" and index.name is None
+    return not is_plain or bool(len(index) and index[0] > 1500 and index.max() < 2200)
 
 
 def _regressors(
@@ -67,7 +77,7 @@ def _regressors(
     wanted: Sequence[str] | None,
     extra: int,
 ) -> tuple[FloatArray, list[str]]:
-    if (frame := timed_table(option)) is None:
+    if (frame := input_table(option, given)) is None:
         values = numeric_array(option, "`regressors`")
         values = values[:, None] if values.ndim == 1 else values
         names = list(
@@ -89,6 +99,9 @@ def _regressors(
             and frame.index.is_unique
         ):
             return pd.DataFrame(values, frame.index).reindex(whole.index).to_numpy(), names
+        if given is not None and len(frame) == len(given):
+            order = row_order(frame.index, given, "`regressors`")
+            values = values if order is None else values[order]
     rows = whole.length if given is None else len(given) + extra
     if values.shape != (rows, len(names)):
         raise InputError(

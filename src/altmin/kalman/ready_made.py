@@ -49,15 +49,9 @@ def structural(
         raise InputError(
             f"The model needs {n_states + 2} values or more that vary; there are {len(seen)}."
         )
-    # The level absorbs the regressors' means, which would only cost digits.
-    centred = (
-        None
-        if data.regressors is None
-        else np.nan_to_num(data.regressors - np.nanmean(data.regressors, axis=0))
-    )
-    start = _best_start(recipe, data.series, centred, float(np.mean(np.diff(seen) ** 2)))
+    start = _best_start(recipe, data.series, data.centred()[0], float(np.mean(np.diff(seen) ** 2)))
     free = {"process_noise": Shared(list(recipe.masks.values())), "observation_noise": "full"}
-    found = fit(replace(data.series, index=None), start, free=free, **options)
+    found = fit(data.series.values[0] - np.median(seen), start, free=free, **options)
     variances = {
         name: float(found.model.process_noise[mask][0]) for name, mask in recipe.masks.items()
     }
@@ -100,7 +94,7 @@ def _best_start(
         variances = {name: size if name == leader else own / 100 for name, own in usual.items()}
         noises = recipe.noise(variances)[None], np.full((1, 1, 1), variances["irregular"])
         system = task.system._replace(process_noise=noises[0], observation_noise=noises[1])
-        level, squares = replace(task, system=system).run(()).totals[0]
+        level, squares, _ = replace(task, system=system).run(()).totals[0]
         if not squares > 1e-18 * count:
             raise InputError("The model fits the values exactly, so there is no noise to estimate.")
         scaled = {name: own * squares / count for name, own in variances.items()}

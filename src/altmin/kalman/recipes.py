@@ -83,7 +83,7 @@ class Recipe:
             parts.append(
                 Part(
                     "regression",
-                    list(self.regressors),
+                    [f"{name}_coefficient" for name in self.regressors],
                     np.eye(count),
                     np.zeros(count),
                     [""] * count,

@@ -80,7 +80,7 @@ def new_record(groups: Groups, dx: int, wanted: Collection[str]) -> Record:
         )
         for name, shape in shapes.items()
     )
-    return Record(np.zeros((count, 2)), *arrays)
+    return Record(np.zeros((count, 3)), *arrays)
 
 
 FILTERED = ("means", "covariances")

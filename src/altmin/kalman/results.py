@@ -101,24 +101,25 @@ class StructuralFit(Fit):
     coefficients: dict[str, float]
     standard_errors: dict[str, float]
 
-    def _prepared(self, z: Any, regressors: Any, extra: int) -> tuple[Prepared, StateSpace]:
-        data = Prepared.of(
-            z, regressors if self.recipe.regressors else None, self.recipe.regressors, extra
-        )
-        design = None if data.regressors is None else np.nan_to_num(data.regressors)
-        return data, self.recipe.model(self.variances, design)
+    def _prepared(self, z: Any, regressors: Any, extra: int) -> tuple[Prepared, StateSpace, Any]:
+        names = self.recipe.regressors
+        data = Prepared.of(z, regressors if names else None, names, extra)
+        design, centres = data.centred()
+        return data, self.recipe.model(self.variances, design), centres
 
     def components(self, z: Any, *, regressors: Any = None) -> pd.DataFrame:
         """The smoothed parts of `z`; their sum, the `signal`; and its deviation, without noise."""
-        data, model = self._prepared(z, regressors, 0)
+        data, model, centres = self._prepared(z, regressors, 0)
         smoothed = model.smooth(data.series)
-        means, loadings = np.asarray(smoothed.means), np.array(model.observation[..., 0, :])
-        if data.regressors is not None:
-            loadings[:, -data.regressors.shape[1] :] = data.regressors
+        means, loadings = np.asarray(smoothed.means), model.observation[..., 0, :]
         table, start = {}, 0
         for part in self.recipe.parts:
             table[part.name] = (means * loadings)[:, start : start + len(part.states)].sum(axis=1)
             start += len(part.states)
+        if data.regressors is not None:
+            shift = means[:, -len(centres) :] @ centres
+            table["level"] -= shift
+            table["regression"] += np.where(np.isnan(data.regressors).any(axis=1), np.nan, shift)
         signal = sum(table.values())
         if "slope" in self.recipe.parts[0].states:
             table = {"level": table["level"], "slope": means[:, 1]} | table
@@ -131,7 +132,7 @@ class StructuralFit(Fit):
     ) -> Any:
         """The values after `z`. Any `regressors` must cover both."""
         require_count("`steps`", steps, least=1)
-        data, model = self._prepared(z, regressors, steps)
+        data, model, _ = self._prepared(z, regressors, steps)
         return model.forecast(data.series, steps, return_std=return_std)
 
     def _description(self) -> tuple[str, dict[str, str]]:

@@ -92,7 +92,7 @@ def run_in_segments(system: System, groups: Groups, record: Record, work: float)
         """The segment's totals, and the states at its two seams."""
         runner = _Runner(system, groups)
         own = record._replace(
-            totals=np.zeros((1, 2)),
+            totals=np.zeros((1, 3)),
             variances=record.variances.copy(),
             **{name: getattr(record, name)[:, first:end] for name in BY_TIME},
         )

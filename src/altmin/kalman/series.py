@@ -1,6 +1,6 @@
 """Observations and controls, from what users pass and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,11 +15,21 @@ from altmin.io.matrices import row_order
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
 
 
-def timed_table(z: Any) -> pd.DataFrame | None:
+def timed_table(z: Any, spared: Iterable[object] = ()) -> pd.DataFrame | None:
     """A table indexed by time, or None for an array."""
     if isinstance(z, pd.Series):
-        return z.to_frame("value" if z.name is None else z.name)
-    return None if (frame := as_frame(z)) is None else with_time_index(frame)
+        z = z.to_frame("value" if z.name is None else z.name)
+    return None if (frame := as_frame(z)) is None else with_time_index(frame, spared)
+
+
+def input_table(table: Any, times: "pd.Index[Any] | None") -> pd.DataFrame | None:
+    """The same for inputs, whose columns are times only if they are dates, or the series' own."""
+    if (frame := timed_table(table, getattr(table, "columns", ()))) is None or times is None:
+        return frame
+    spared = [
+        name for name, own in frame.items() if own.dtype.kind not in "MO" and name != times.name
+    ]
+    return with_time_index(frame, spared)
 
 
 def named_columns(frame: pd.DataFrame, names: Sequence[Any], what: str) -> pd.DataFrame:
@@ -42,7 +52,7 @@ class Series:
     def of(cls, z: Any, dz: int, sensors: Sequence[Any] | None = None) -> Self:
         """A table's columns are matched to the `sensors` by name, if the model has names."""
         labels: tuple[Any, ...]
-        if (frame := timed_table(z)) is None:
+        if (frame := timed_table(z, sensors or ())) is None:
             values, labels = numeric_array(z, "`z`"), ()
         else:
             if sensors is not None and (dz > 1 or frame.shape[1] > 1):
@@ -91,7 +101,7 @@ class Series:
 
         Step 0 may be missing.
         """
-        if (frame := timed_table(given)) is None:
+        if (frame := input_table(given, self.index)) is None:
             values = numeric_array(given, what)
         else:
             order = None if len(frame) > self.length else row_order(frame.index, self.index, what)

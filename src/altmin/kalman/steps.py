@@ -23,6 +23,8 @@ from altmin.kalman.factors import (
     MOVED_VARIANCES,
     NOISE,
     NOISE_VARIANCES,
+    OWED,
+    PEAKS,
     PRECISIONS,
     ROWS,
     SECOND,
@@ -60,6 +62,13 @@ def set_covariance(work: FloatArray, slot: int, line: int, matrix: FloatArray) -
         for j in range(len(matrix)):
             work[slot, i, j] = min(matrix[i, j], DIFFUSE)
     decompose(work, slot, line, len(matrix))
+
+
+@part
+def set_start(work: FloatArray, covariance: FloatArray) -> None:
+    set_covariance(work, ROWS, VARIANCES, covariance)
+    for j in range(work.shape[2]):
+        work[LINES, OWED, j] = work[LINES, PEAKS, j] = 0.0
 
 
 @part
@@ -137,6 +146,12 @@ def predict_rows(work: FloatArray, dx: int, width: int, is_careful: bool) -> Non
         work[LINES, VARIANCES, i] = eliminate(
             work, MOVED, MOVED_VARIANCES, dx, i >> 3, end, 0 * dx, noise, ROWS, i, is_careful
         )
+    # A transition must not shrink a diffuse variance into a finite one, nor make it overflow.
+    for j in range(dx if is_careful else 0):
+        ratio = work[LINES, VARIANCES, j] / DIFFUSE
+        if work[LINES, VARIANCES, j] > HUGE and not 1e-18 < ratio < 1e18:
+            work[LINES, VARIANCES, j] = DIFFUSE
+            work[LINES, OWED, 0] -= math.log(ratio) / 2
 
 
 @part
@@ -161,7 +176,19 @@ def update_rows(work: FloatArray, dx: int, width: int, count: int, is_careful: b
         )
         if spread > 0:
             level -= (math.log(spread) + (-_LOG_DIFFUSE if spread > HUGE else _LOG_2PI)) / 2
+    if work[LINES, OWED, 0] and not needs_care(work, dx, 0 * count):
+        level, work[LINES, OWED, 0] = level + work[LINES, OWED, 0], 0.0
     return level
+
+
+@part
+def strain(work: FloatArray, dx: int, count: int) -> float:
+    """By how much the last update magnified rounding, where it resolved a diffuse source."""
+    worst = 0.0
+    for i in range(count):
+        if work[LINES, SPREADS, i] > HUGE:
+            worst = max(worst, size_of_terms(work, SENSORS, i, work[GAINS], i, dx))
+    return worst
 
 
 @inline_part
@@ -195,11 +222,12 @@ def update_mean(
         work[LINES, VALUES, i] = value
         work[LINES, LOADS, i] = error = value - dot(work, SENSORS, i, means, s, dx)
         squares += error * error * work[LINES, PRECISIONS, i]
-        # A value that was already known exactly must agree.
-        if work[LINES, SPREADS, i] == 0 and abs(error) > 1e-7 * (
-            abs(given) + size_of_terms(work, SENSORS, i, means, s, dx)
-        ):
-            squares = math.inf
+        if work[LINES, SENSOR_VARIANCES, i] == 0:
+            # A value that was already known exactly must agree.
+            sensor, size = int(work[LINES, SEEN, i]), size_of_terms(work, SENSORS, i, means, s, dx)
+            work[LINES, PEAKS, sensor] = peak = max(work[LINES, PEAKS, sensor], abs(given) + size)
+            if work[LINES, SPREADS, i] == 0 and abs(error) > 1e-9 * peak:
+                squares = math.inf
         for c in range(chunks(width)):
             row = load_short(means, (s, c * SHORT)) + error * load_short(
                 work, (GAINS, i, c * SHORT)
