@@ -1,5 +1,6 @@
 """`kalman.structural`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import FloatArray
-from altmin.core.errors import InputError, listing
+from altmin.core.errors import ConvergenceWarning, InputError, listing
 from altmin.kalman.fitting import fit
-from altmin.kalman.model import StateSpace
 from altmin.kalman.parameters import Shared
 from altmin.kalman.prepared import Prepared
 from altmin.kalman.recipes import Recipe
-from altmin.kalman.results import StructuralFit
-from altmin.kalman.series import Series
+from altmin.kalman.results import Fit, StructuralFit
+
+#: In log-likelihood per value.
+_CLOSE = 0.8
 
 
 def structural(
@@ -49,13 +51,10 @@ def structural(
         raise InputError(
             f"The model needs {n_states + 2} values or more that vary; there are {len(seen)}."
         )
-    start = _best_start(recipe, data.series, data.centred()[0], float(np.mean(np.diff(seen) ** 2)))
-    free = {"process_noise": Shared(list(recipe.masks.values())), "observation_noise": "full"}
-    found = fit(data.series.values[0] - np.median(seen), start, free=free, **options)
-    variances = {
-        name: float(found.model.process_noise[mask][0]) for name, mask in recipe.masks.items()
-    }
-    variances["irregular"] = float(found.model.observation_noise[0, 0])
+    # The level absorbs the median, which would only cost digits.
+    found, variances = _best_fit(
+        recipe, data.series.values[0] - np.median(seen), data.centred()[0], options
+    )
     coefficients, errors = {}, {}
     if data.names:
         last = found.model.filter(replace(data.series, index=None))
@@ -82,21 +81,49 @@ def structural(
     )
 
 
-def _best_start(
-    recipe: Recipe, series: Series, design: FloatArray | None, size: float
-) -> StateSpace:
-    """Optima differ in which part explains the data, so try each in the lead, at its best scale."""
-    names = [*recipe.masks, "irregular"]
-    usual = {name: size / {"slope": 1000, "irregular": 1}.get(name, 10) for name in names}
-    task, trials = recipe.model(usual, design).task(replace(series, index=None), None), []
-    count = np.count_nonzero(~np.isnan(series.values)) - len(task.system.initial_mean)
-    for leader in [None, *names]:
-        variances = {name: size if name == leader else own / 100 for name, own in usual.items()}
+def _best_fit(
+    recipe: Recipe, values: FloatArray, design: FloatArray | None, options: dict[str, Any]
+) -> tuple[Fit, dict[str, float]]:
+    """From the best start, and from any close one whose leading variance that fit left at zero."""
+    free = {"process_noise": Shared(list(recipe.masks.values())), "observation_noise": "full"}
+    starts = _starts(recipe, values, design)
+    ends: list[tuple[Fit, dict[str, float]]] = []
+    for score, leader, start in starts:
+        if ends:
+            is_unused = leader in start and all(
+                own[leader] < 1e-8 * start[leader] for _, own in ends
+            )
+            if not (is_unused and score > starts[0][0] - _CLOSE):
+                continue
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = fit(values, recipe.model(start, design), free=free, **options)
+        noise = found.model.process_noise
+        variances = {name: float(noise[mask][0]) for name, mask in recipe.masks.items()}
+        ends.append((found, variances | {"irregular": float(found.model.observation_noise[0, 0])}))
+    best = max(ends, key=lambda end: end[0].loglik - 1e-3 * end[0].convergence.failed)
+    best[0].convergence.warn_if_failed()
+    return best
+
+
+def _starts(
+    recipe: Recipe, values: FloatArray, design: FloatArray | None
+) -> list[tuple[float, str, dict[str, float]]]:
+    """Optima differ in which part explains the data, so each leads one start, at its best scale.
+
+    They come best first, with their log-likelihood per value.
+    """
+    seen, shares = values[~np.isnan(values)], {"irregular": 1, "level": 0.1, "slope": 1e-4}
+    size = float(np.mean(np.diff(seen) ** 2))
+    usual = {name: size * shares.get(name, 1e-5) for name in (*recipe.masks, "irregular")}
+    task, trials = recipe.model(usual, design).task(values, None), []
+    count = len(seen) - len(task.system.initial_mean)
+    for leader in ["", *usual]:
+        variances = {name: size if name == leader else own / 30 for name, own in usual.items()}
         noises = recipe.noise(variances)[None], np.full((1, 1, 1), variances["irregular"])
         system = task.system._replace(process_noise=noises[0], observation_noise=noises[1])
         level, squares, _ = replace(task, system=system).run(()).totals[0]
         if not squares > 1e-18 * count:
             raise InputError("The model fits the values exactly, so there is no noise to estimate.")
         scaled = {name: own * squares / count for name, own in variances.items()}
-        trials.append((level - count * np.log(squares / count) / 2, scaled))
-    return recipe.model(max(trials, key=lambda trial: trial[0])[1], design)
+        trials.append((level / count - np.log(squares / count) / 2, leader, scaled))
+    return sorted(trials, key=lambda trial: -trial[0])
