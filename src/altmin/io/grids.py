@@ -133,7 +133,7 @@ def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> li
 
     rows = body.rstrip("\x1a")
     # Where most rows start with #, it is part of their ids.
-    if 0 < 2 * f"\n{rows}".count("\n#") <= rows.count("\n"):
+    if "#" in rows and 0 < 2 * f"\n{rows}".count("\n#") <= rows.count("\n"):
         rows = re.sub(r"(?m)^#(?![A-Z/0]+[!?]|N/A).*", "", rows)
     encoded = rows.encode() + b"\n"
     try:
@@ -141,7 +141,7 @@ def _split_rows(body: str, separator: str, width: int, n_lines_above: int) -> li
             pa.BufferReader(encoded),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge
+                delimiter=separator, newlines_in_values='"' in rows, invalid_row_handler=judge
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )

@@ -1,7 +1,6 @@
 """Writing files so that a failure leaves the earlier one whole."""
 
 import os
-import re
 import secrets
 import shutil
 import sys
@@ -47,18 +46,32 @@ def table_format(path: Path) -> str:
 
 def write_table(table: "pd.DataFrame", path: Path | None, *, header: bool = True) -> None:
     """Write `table` without its index to `path`, or as CSV to standard output."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
     ending = ".csv" if path is None else table_format(path)
     if ending == ".parquet" and path is not None:
         with atomic_file(path) as stream:
             table.rename(columns=str).to_parquet(stream, index=False)
         return
-    texts = {name: column.map(_inert) for name, column in table.items() if column.dtype.kind == "O"}
-    table = table.copy(deep=False)
-    for name, column in texts.items():
-        table[name] = column
+    # Arrow writes numbers ten times sooner than pandas, but quotes all text or none.
+    columns = [
+        pa.array(column if column.dtype.kind in "fiu" else _inert(column), from_pandas=True)
+        for _, column in table.items()
+    ]
+    texts = (column for column in columns if column.type in (pa.string(), pa.large_string()))
+    is_quoted = any(pc.any(pc.match_substring_regex(own, r'[,\t"\r\n]')).as_py() for own in texts)
+    separator = "\t" if ending == ".tsv" else ","
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="needed" if is_quoted else "none"
+    )
     with nullcontext(sys.stdout.buffer) if path is None else atomic_file(path) as stream:
-        table.rename(columns=_inert).to_csv(
-            stream, index=False, header=header, sep="\t" if ending == ".tsv" else ","
+        if header:
+            names = _inert(table.columns.to_series()).to_frame().T
+            names.to_csv(stream, index=False, header=False, sep=separator, lineterminator="\n")
+        pyarrow.csv.write_csv(
+            pa.table(columns, list(map(str, range(len(columns))))), stream, options
         )
 
 
@@ -72,11 +85,13 @@ def write_matrix(values: FloatArray, labels: "pd.Index[Any] | None", path: Path)
     write_table(table, path, header=labels is not None)
 
 
-def _inert(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return (
-        f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r]|-(?![\d.]+$)", cell) else cell
+def _inert(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """As text. An apostrophe keeps a spreadsheet from running it as a formula."""
+    texts = cells.astype(str).where(cells.notna())
+    is_formula = texts.str.match(r"[=+@\t\r-]", na=False) & ~texts.str.fullmatch(
+        r"-[\d.]+", na=False
     )
+    return texts.mask(is_formula, "'" + texts[is_formula])
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
