@@ -15,7 +15,8 @@ from harness import Row, race
 SIZES = {
     (4, 2, 100_000): (15, 5),
     (12, 6, 20_000): (4, 3),
-    (40, 20, 2000): (2, 2),
+    (40, 20, 10_000): (2, 2),
+    (40, 20, 500): (2, 2),
     (7, 3, 30_000): (4, 3),
 }
 
@@ -61,7 +62,10 @@ def passes(_data):
         model = random_model(dx, dz)
         for share in (0.05, 0):
             z = with_gaps(model.simulate(steps)[1], share)
-            peer, shape = in_statsmodels(model, z), f"({dx}, {dz}), {share:.0%} gaps"
+            peer, shape = (
+                in_statsmodels(model, z),
+                f"({dx}, {dz}), {steps:,} steps, {share:.0%} gaps",
+            )
             times, (ours, theirs) = race(partial(model.smooth, z), peer.smooth, rounds=2)
             accuracy = f"means differ by {np.abs(ours.means - theirs.smoothed_state.T).max():.0e}"
             target = with_them if share else without
