@@ -34,7 +34,7 @@ def root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Covariance models, correlation matrices, mixtures and Kalman filters. Try `altmin demo` first."""
+    """Covariance models, correlation matrices, mixtures, Kalman filters. Try `altmin demo`."""
 
 
 @app.command()
