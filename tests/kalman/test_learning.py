@@ -290,6 +290,25 @@ def test_poor_starts_reach_the_maximum(rng):
     ).model.transition.item() == pytest.approx(1.03, abs=0.003)
 
 
+def test_durations_date_objects_quarters_and_years_are_times(rng):
+    z = np.where(np.arange(12) == 4, np.nan, rng.standard_normal(12))
+    expected = kalman.structural(z).forecast(z, 1).item()
+    quarters = pd.date_range("2000", periods=13, freq="QS")
+    for times in (pd.to_timedelta(range(13), "s"), quarters.date, range(1990, 2003)):
+        series = pd.Series(z, list(times)[:12]).dropna()[::-1]
+        ahead = kalman.structural(series).forecast(series, 1)
+        assert ahead.item() == pytest.approx(expected)
+        assert str(ahead.index[0]).startswith(str(times[12]))
+    table = pd.DataFrame({"year": quarters.year[:12], "quarter": quarters.quarter[:12], "v": z})
+    assert kalman.structural(table).forecast(table, 1).index[0] == quarters[12]
+
+
+def test_a_coefficient_that_forgetting_wears_away_is_unknown(rng):
+    design = np.c_[np.ones(1500), np.r_[rng.standard_normal(50), np.full(1450, 0.3)]]
+    found = kalman.recursive_least_squares(design, rng.standard_normal(1500), forgetting=0.95)
+    assert np.isnan(found.coefficients).all()
+
+
 def test_longley_to_nine_digits():
     data = longley.load_pandas()
     found = kalman.recursive_least_squares(data.exog.assign(one=1.0), data.endog)

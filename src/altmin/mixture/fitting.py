@@ -9,20 +9,22 @@ import pandas as pd
 
 from altmin.core.arrays import BoolArray
 from altmin.core.convergence import Callback, Controls
-from altmin.core.errors import DataWarning, InputError, listing, require_choice, require_count, warn
-from altmin.core.resources import require_memory
+from altmin.core.errors import DataWarning, InputError, require_choice, require_count, warn
 from altmin.io.labels import find_labels
 from altmin.io.measurements import Measurements
+from altmin.mixture.assembly import assembled
 from altmin.mixture.choice import Candidate, Choice
 from altmin.mixture.collapse import run_without_collapse
-from altmin.mixture.describe import Fitted
-from altmin.mixture.em import Iterate, Rule, packed, unpacked
+from altmin.mixture.em import Iterate, Rule, packed
 from altmin.mixture.inputs import (
     MOST_COMPONENTS,
     component_counts,
-    count_distinct,
+    possible_counts,
+    require_precision,
+    require_room,
     row_labels,
     row_weights,
+    used_rows,
 )
 from altmin.mixture.model import Model
 from altmin.mixture.priors import Prior, checked_prior
@@ -115,7 +117,7 @@ def fit(
             )
         counts = [len(names)]
 
-    used = _used_rows(table, weights)
+    used = used_rows(table, weights)
     rows = slice(None) if used.all() else used
     scale = 1.0 if weights is None else min(float(weights[rows].mean()), 1.0)
     labels = None if labels is None else labels[rows]
@@ -124,13 +126,13 @@ def fit(
         None if weights is None else weights[rows] / scale,
         labels if known else None,
     )
-    _require_precision(whole, table.names)
+    require_precision(whole, table.names)
     structures = structures_for(covariance, table.values.shape[1])
     if "covariances" in fixed:
         structures = [Structure("VVI" if start.is_diagonal else "VVV")]
-    tried = _possible_counts(whole, counts)
+    tried = possible_counts(whole, counts)
     n_starts = None if restarts == "auto" else int(restarts)
-    _require_memory(whole, tried[-1], n_starts or 6, len(structures) * len(tried))
+    require_room(whole, tried[-1], n_starts or 6, len(structures) * len(tried))
     belief = checked_prior(prior, table.columns)
     is_whole = bool(fixed) or (
         belief is not None and (belief.mean is not None or belief.scale is not None)
@@ -158,7 +160,7 @@ def fit(
             job.finished(one, job.first_state(one, given), controls, batch_size) for one in searches
         ]
         candidates.sort(key=lambda one: getattr(one, criterion) if len(searches) > 1 else 0)
-    model = _model(candidates, table, whole, redundancy, names, scale, int((~used).sum()))
+    model = assembled(candidates, table, whole, redundancy, names, scale, int((~used).sum()))
     model.convergence.warn_if_failed()
     if not counts and len(model.weights) == MOST_COMPONENTS:
         warn(
@@ -216,40 +218,6 @@ def _checked_fixed(fixed: str | Sequence[str], start: Any, known: bool) -> tuple
     return names
 
 
-def _used_rows(table: Measurements, weights: Any) -> BoolArray:
-    used = np.ones(len(table.values), dtype=bool) if weights is None else weights > 0
-    if (missing := np.isnan(table.values)).any():
-        used &= ~missing.all(axis=1)
-        if (empty := missing[used].all(axis=0)).any():
-            raise InputError(f"The column {listing(np.array(table.names)[empty])} has no values.")
-    return np.asarray(used)
-
-
-def _possible_counts(training: Training, counts: list[int] | None) -> list[int]:
-    distinct = count_distinct(training, counts[-1] if counts else MOST_COMPONENTS)
-    if counts and counts[0] > distinct:
-        raise InputError(f"There are {counts[0]} components, but only {distinct} distinct rows.")
-    return [k for k in counts or range(1, MOST_COMPONENTS + 1) if k <= distinct]
-
-
-def _require_precision(training: Training, names: list[str]) -> None:
-    centre, spreads = training.centre, training.spreads
-    if (odd := np.abs(np.log10(spreads)) > 50).any():
-        raise InputError(f"Rescale {listing(np.array(names)[odd])}: its spread is beyond 1e±50.")
-    if (odd := training.deviations * np.sqrt(len(training.values)) > 1e14 * spreads).any():
-        column = training.values[:, (j := int(odd.argmax()))]
-        raise InputError(
-            f"{names[j]!r} has the value {column[np.nanargmax(np.abs(column - centre[j]))]:g}"
-            ", beside which its others are rounding. If it marks a gap, use NaN or --missing."
-        )
-
-
-def _require_memory(training: Training, k: int, restarts: int, n_candidates: int) -> None:
-    n, d = training.values.shape
-    mixtures = 6 * restarts + 30 + 5 * min(n_candidates, 100)
-    require_memory(8 * (n * (d + 4) + mixtures * k * (d + 1) ** 2), f"A mixture of {d:,} variables")
-
-
 def _as_start(start: Model, table: Measurements, kept: BoolArray, training: Training) -> Any:
     order = np.arange(len(kept))
     if start.columns is not None and table.columns is not None:
@@ -261,61 +229,3 @@ def _as_start(start: Model, table: Measurements, kept: BoolArray, training: Trai
     return packed(
         np.maximum(start.weights, 1e-100), start.means[:, order] - training.centre, covariances
     )
-
-
-def _model(
-    candidates: list[Candidate],
-    table: Measurements,
-    whole: Training,
-    redundancy: Redundancy,
-    names: list[Any] | None,
-    weight_scale: float,
-    n_unused: int,
-) -> Model:
-    """The best candidate with all of the data's columns."""
-    ending, training = candidates[0].ending, candidates[0].search.training
-    components = ending.state.mixture.components[0]
-    order = (
-        np.argsort(-components[:, -1, -1], kind="stable")
-        if names is None
-        else np.arange(len(names))
-    )
-    weights, means, covariances = unpacked(components[order])
-    means, covariances = redundancy.restored(means + training.centre, covariances)
-    shift = 0.0
-    if not redundancy.kept.all():
-        # The columns that were left out add about the same to every candidate.
-        kept = np.ix_(np.ones(len(weights), dtype=bool), redundancy.kept, redundancy.kept)
-        gains = Model(weights, means, covariances).logpdf(whole.values)
-        gains -= Model(weights, means[:, redundancy.kept], covariances[kept]).logpdf(
-            training.values
-        )
-        shift = float(gains.sum() if whole.weights is None else gains @ whole.weights)
-    comparison = [
-        {
-            "n_components": one.search.k,
-            "covariance": one.structure.code,
-            "loglik": weight_scale * (one.ending.state.loglik + shift),
-            "n_parameters": one.search.rule.n_parameters,
-            "bic": one.bic - 2 * shift,
-            "icl": one.icl - 2 * shift,
-            "regularised": int(one.ending.regularised.sum()),
-        }
-        for one in candidates
-    ]
-    fitted = Fitted(
-        covariance=candidates[0].structure.code,
-        loglik=weight_scale * (ending.state.loglik + shift),
-        icl=candidates[0].icl - 2 * shift,
-        n_parameters=ending.state.rule.n_parameters,
-        n_rows=training.rows.total,
-        weight_scale=weight_scale,
-        comparison=comparison,
-        regularised=np.flatnonzero(ending.regularised[order]).tolist(),
-        carried=table.carried,
-        redundant=np.flatnonzero(~redundancy.kept).tolist(),
-        fixed=list(ending.state.rule.fixed),
-        n_unused=n_unused,
-        convergence=ending.convergence,
-    )
-    return Model(weights, means, covariances, table.columns, names, fitted)

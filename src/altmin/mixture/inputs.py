@@ -1,4 +1,4 @@
-"""Checks of the options that go with the rows."""
+"""Checks of the rows, and of the options that go with them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.errors import InputError, require_count
+from altmin.core.arrays import BoolArray, FloatArray, IntArray
+from altmin.core.errors import InputError, listing, require_count
+from altmin.core.resources import require_memory
 from altmin.io.labels import storable_labels
 from altmin.io.measurements import Measurements
 from altmin.io.tables import numeric_array
@@ -66,9 +67,43 @@ def component_counts(option: Any) -> list[int] | None:
     return sorted({int(count) for count in counts})
 
 
-def count_distinct(training: Training, enough: int) -> int:
+def _count_distinct(training: Training, enough: int) -> int:
     """How many distinct rows there are, or `enough` if there are at least as many."""
     for values in (training.values[: 4 * enough], training.values):
         if (count := len(pd.DataFrame(values).drop_duplicates())) >= enough:
             break
     return min(count, enough)
+
+
+def used_rows(table: Measurements, weights: Any) -> BoolArray:
+    used = np.ones(len(table.values), dtype=bool) if weights is None else weights > 0
+    if (missing := np.isnan(table.values)).any():
+        used &= ~missing.all(axis=1)
+        if (empty := missing[used].all(axis=0)).any():
+            raise InputError(f"The column {listing(np.array(table.names)[empty])} has no values.")
+    return np.asarray(used)
+
+
+def possible_counts(training: Training, counts: list[int] | None) -> list[int]:
+    distinct = _count_distinct(training, counts[-1] if counts else MOST_COMPONENTS)
+    if counts and counts[0] > distinct:
+        raise InputError(f"There are {counts[0]} components, but only {distinct} distinct rows.")
+    return [k for k in counts or range(1, MOST_COMPONENTS + 1) if k <= distinct]
+
+
+def require_precision(training: Training, names: list[str]) -> None:
+    centre, spreads = training.centre, training.spreads
+    if (odd := np.abs(np.log10(spreads)) > 50).any():
+        raise InputError(f"Rescale {listing(np.array(names)[odd])}: its spread is beyond 1e±50.")
+    if (odd := training.deviations * np.sqrt(len(training.values)) > 1e14 * spreads).any():
+        column = training.values[:, (j := int(odd.argmax()))]
+        raise InputError(
+            f"{names[j]!r} has the value {column[np.nanargmax(np.abs(column - centre[j]))]:g}"
+            ", beside which its others are rounding. If it marks a gap, use NaN or --missing."
+        )
+
+
+def require_room(training: Training, k: int, restarts: int, n_candidates: int) -> None:
+    n, d = training.values.shape
+    mixtures = 6 * restarts + 30 + 5 * min(n_candidates, 100)
+    require_memory(8 * (n * (d + 4) + mixtures * k * (d + 1) ** 2), f"A mixture of {d:,} variables")
