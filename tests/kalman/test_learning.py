@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from statsmodels.datasets import co2, longley, nile
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.statespace.structural import UnobservedComponents
@@ -236,6 +236,19 @@ def test_slow_waves_equal_a_regression_and_can_be_fitted(rng, period):
         + ((z - signal) ** 2).sum()
     )
     assert rigid.log_likelihood(z) == pytest.approx(-terms / 2, abs=1e-4)
+
+
+def test_slow_waves_in_series_of_different_lengths(rng):
+    z = np.sin(np.arange(1100) / 58) + rng.standard_normal(1100)
+    start, series = kalman.structural(z, season=365.25).model, [z[:500], z[500:] + 1e4]
+    found = kalman.fit(series, replace(start, observation_noise=3), free="observation_noise")
+
+    def loss(variance):
+        wide = replace(start, observation_noise=variance, initial_cov=1e8 * np.eye(13))
+        return -sum(wide.log_likelihood(one - one.mean()) for one in series)
+
+    best = minimize_scalar(loss, bounds=(0.5, 2))
+    assert found.model.observation_noise.item() == pytest.approx(best.x, rel=1e-3)
 
 
 def test_a_weekly_and_a_yearly_season_together(rng):

@@ -42,7 +42,7 @@ _with_model = options.with_options(
 def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any, Any, Any]:
     """The table, its model, and the fit if one was needed."""
     from altmin import kalman
-    from altmin.kalman.analysis import Record, read_model
+    from altmin.kalman.analysis import Timeline, read_model
 
     def chosen(*names: str) -> dict[str, Any]:
         return {name: given[name] for name in names if given[name] is not None}
@@ -51,10 +51,10 @@ def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any,
     table, path = options.read_main(series, given, empty_rows=True), given["model"]
     controls = {"progress": True, **chosen("tol", "max_sweeps")}
     if path is None:
-        past = (record := Record.of(table, sensors, inputs)).past()
+        past = (timeline := Timeline.of(table, sensors, inputs)).past()
         shape = chosen("trend", "season", "harmonics")
         found = kalman.structural(past.values, regressors=past.inputs, **shape, **controls)
-        return record, found, found
+        return timeline, found, found
     if clash := chosen("trend", "season", "harmonics", "regressors"):
         raise InputError(
             f"--{min(clash)} describes a structural model, so it cannot go with --model."
@@ -67,19 +67,21 @@ def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any,
             raise InputError(f"{path} is already fitted. Use it with `smooth` or `forecast`.")
         is_named = model.column in getattr(table, "columns", ())
         sensors = sensors or ([model.column] if is_named else None)
-        return Record.of(table, sensors, model.recipe.regressors), model, None
+        return Timeline.of(table, sensors, model.recipe.regressors), model, None
     if isinstance(model, kalman.Fit):
         model = model.model
     if model.control is not None and model.inputs is None:
         raise InputError("The model has a `control`, so it must name those columns in `inputs`.")
-    record = Record.of(table, sensors or model.sensors, model.inputs, as_given=bool(model.lengths))
+    timeline = Timeline.of(
+        table, sensors or model.sensors, model.inputs, as_given=bool(model.lengths)
+    )
     if not (refit or free):
-        return record, model, None
-    past = record.past()
+        return timeline, model, None
+    past = timeline.past()
     fit = kalman.fit(
         past.values, model, controls=past.inputs, **controls, **({"free": free} if free else {})
     )
-    return record, fit.model, fit
+    return timeline, fit.model, fit
 
 
 @app.command()
@@ -96,10 +98,10 @@ def fit(
     with reported():
         with interruptible():
             check_paths([series, given["model"]], out, plot)
-            record, model, found = _modelled(series, given, refit=True)
+            timeline, model, found = _modelled(series, given, refit=True)
         if out is not None:
             found.save(out)
-        _draw(plot, record, model, 0.95)
+        _draw(plot, timeline, model, 0.95)
     finish(found, as_json)
 
 
@@ -117,9 +119,9 @@ def smooth(
     with reported():
         with interruptible():
             check_paths([series, given["model"]], out, plot, is_table=True)
-            record, model, found = _modelled(series, given, refit=False)
-            table = record.past().smoothed(model, level)
-        _draw(plot, record, model, level)
+            timeline, model, found = _modelled(series, given, refit=False)
+            table = timeline.past().smoothed(model, level)
+        _draw(plot, timeline, model, level)
         _deliver(table, out, found)
 
 
@@ -138,18 +140,18 @@ def forecast(
     with reported():
         with interruptible():
             check_paths([series, given["model"]], out, plot, is_table=True)
-            record, model, found = _modelled(series, given, refit=False)
-            table = record.forecast(model, steps, level)
-        _draw(plot, record, model, level, table)
+            timeline, model, found = _modelled(series, given, refit=False)
+            table = timeline.forecast(model, steps, level)
+        _draw(plot, timeline, model, level, table)
         _deliver(table, out, found)
 
 
-def _draw(path: Path | None, record: Any, model: Any, level: float, ahead: Any = None) -> None:
+def _draw(path: Path | None, timeline: Any, model: Any, level: float, ahead: Any = None) -> None:
     if path is not None:
         from altmin import plot
 
-        smoothed = record.past().smoothed(model, level)
-        plot.save(plot.series_bands(smoothed, list(record.values.columns), ahead), path)
+        smoothed = timeline.past().smoothed(model, level)
+        plot.save(plot.series_bands(smoothed, list(timeline.values.columns), ahead), path)
 
 
 def _deliver(table: Any, out: Path | None, found: Any) -> None:

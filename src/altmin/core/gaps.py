@@ -116,3 +116,8 @@ class Replicates:
 def starts_of(lengths: IntArray) -> IntArray:
     """Where pieces of these `lengths` start when laid end to end, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def owners_of(starts: IntArray) -> IntArray:
+    """For each place, which of the pieces with these `starts` it is in."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))

@@ -17,6 +17,8 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
 }
+_LEAN = _OPTIONS | {"_nrt": False}
+_PART = _LEAN | {"cache": False, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -29,15 +31,22 @@ def kernel(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that makes no arrays, so that it can pass them on without counting references."""
-    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_LEAN)(function))
 
 
 def part(function: Function) -> Function:
     """A lean kernel that only kernels call. It compiles sooner, having no entry for Python."""
-    return cast(
-        Function,
-        numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS | {"cache": False})(function),
-    )
+    return cast(Function, numba.njit(**_PART)(function))
+
+
+def inline_part(function: Function) -> Function:
+    """A part so small, or so often called, that a call would cost as much as its work."""
+    return cast(Function, numba.njit(forceinline=True, **_PART)(function))
+
+
+def macro(function: Function) -> Function:
+    """A part that is written out where it is called, and so may return a view of an array."""
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], None]:
@@ -86,14 +95,3 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompilationNotice())
-
-
-def inline_part(function: Function) -> Function:
-    """A part so small, or so often called, that a call would cost as much as its work."""
-    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(_nrt=False, **options)(function))
-
-
-def macro(function: Function) -> Function:
-    """A part that is written out where it is called, and so may return a view of an array."""
-    return cast(Function, numba.njit(inline="always")(function))

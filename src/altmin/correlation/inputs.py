@@ -13,7 +13,7 @@ from altmin.core.errors import DataWarning, InfeasibleError, InputError, listing
 from altmin.core.symmetric import averaged, require_square
 from altmin.correlation.problem import LEAST_FLOOR, Problem, outer
 from altmin.io.labels import label_texts
-from altmin.io.matrices import labelled_vector, reordered, row_order, square_matrix
+from altmin.io.matrices import in_row_order, labelled_vector, reordered, square_matrix
 from altmin.io.triangles import is_triangle
 
 _LARGEST, _HEAVIEST = 1e6, 1e100
@@ -153,8 +153,7 @@ def _weights(given: Given, option: Any) -> FloatArray | None:
         needed = ~np.isnan(given.on_correlation_scale()) & ~np.eye(size, dtype=bool)
         weights = np.where(np.isnan(weights) & ~needed, 0.0, weights)
     else:
-        order = row_order(vector[1], given.labels, "`weights`")
-        weights = vector[0] if order is None else vector[0][order]
+        weights = in_row_order(*vector, given.labels, "`weights`")
         if len(weights) != size:
             raise InputError(f"There are {len(weights)} weights for {size} variables.")
     if (bad := ~(weights >= 0)).any():

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from altmin.core import criteria
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.convergence import Convergence
 from altmin.core.summary import figure, layout
@@ -207,12 +208,12 @@ class SampleFit(Fit):
 
     @property
     def aic(self) -> float:
-        return 2 * (self.n_parameters - self.loglik)
+        return criteria.aic(self.loglik, self.n_parameters)
 
     @property
     def bic(self) -> float:
         """With n the number of observed values."""
-        return self.n_parameters * math.log(self.n_values) - 2 * self.loglik
+        return criteria.bic(self.loglik, self.n_parameters, self.n_values)
 
     def _headline(self) -> dict[str, str]:
         means = zip(self.mean_coefficients, self.errors.mean, strict=True)

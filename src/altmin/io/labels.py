@@ -45,6 +45,17 @@ def find_labels(wanted: Iterable[object], among: Iterable[object]) -> IntArray:
     return np.array(found, dtype=np.intp)
 
 
+def column_positions(
+    wanted: Sequence[Any], among: Iterable[object], subject: str = "There is"
+) -> list[int]:
+    """The position of each `wanted` column. One that is absent is refused."""
+    positions = find_labels(wanted, among)
+    if (positions < 0).any():
+        absent = np.array(label_texts(wanted))[positions < 0]
+        raise InputError(f"{subject} no column {listing(absent)}, only {listing(among)}.")
+    return [int(position) for position in positions]
+
+
 def storable_labels(labels: Iterable[object]) -> list[int | str]:
     """Labels for JSON: whole numbers stay numbers, and the rest become their text."""
     return [label if type(label) is int else label_text(label) for label in _listed(labels)]

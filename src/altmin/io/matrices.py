@@ -123,6 +123,14 @@ def row_order(
     return order
 
 
+def in_row_order(
+    rows: Any, own: "pd.Index[Any] | None", wanted: "pd.Index[Any] | None", what: str
+) -> Any:
+    """An array or a table with its rows in the `wanted` order, if both sides have labels."""
+    order = row_order(own, wanted, what)
+    return rows if order is None else rows.take(order, axis=0)
+
+
 def reordered(
     matrix: FloatArray, own: "pd.Index[Any] | None", wanted: "pd.Index[Any] | None", what: str
 ) -> FloatArray:

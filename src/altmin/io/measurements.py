@@ -9,10 +9,16 @@ import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
-from altmin.core.errors import InputError, listing
+from altmin.core.errors import InputError
 from altmin.io.columns import is_identifier_name
-from altmin.io.labels import find_labels, label_texts, plain_name, require_distinct
-from altmin.io.matrices import row_order
+from altmin.io.labels import (
+    column_positions,
+    find_labels,
+    label_texts,
+    plain_name,
+    require_distinct,
+)
+from altmin.io.matrices import in_row_order
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 
 _KEY_NAMES = re.compile(
@@ -56,17 +62,19 @@ class Measurements:
             if columns is None:
                 return cls(values)
             return cls(
-                values[:, (positions := _find(columns, range(values.shape[1])))], None, positions
+                values[:, (positions := column_positions(columns, range(values.shape[1])))],
+                None,
+                positions,
             )
         if columns is None:
-            taken = _find([one for one in apart if isinstance(one, str)], frame.columns)
+            taken = column_positions([one for one in apart if isinstance(one, str)], frame.columns)
             names = [one.name for one in apart if isinstance(one, pd.Series) and one.name]
             taken += find_labels(names, frame.columns).tolist()
             positions = [
                 k for k in range(frame.shape[1]) if k not in taken and not _is_label(frame, k)
             ]
         else:
-            positions = _find(columns, frame.columns)
+            positions = column_positions(columns, frame.columns)
         if not (positions and len(frame)):
             raise InputError(f"There are no measurements in {what}: no rows, or no numeric column.")
         chosen = frame.iloc[:, positions]
@@ -84,10 +92,9 @@ class Measurements:
                 raise InputError(
                     f"{what} is the name {option!r}, but the data have no column names."
                 )
-            option = self.frame.iloc[:, _find([option], self.frame.columns)[0]]
+            option = self.frame.iloc[:, column_positions([option], self.frame.columns)[0]]
         elif isinstance(option, pd.Series) and self.frame is not None:
-            order = row_order(option.index, self.frame.index, what)
-            option = option if order is None else option.iloc[order]
+            option = in_row_order(option, option.index, self.frame.index, what)
         values = np.asarray(option, dtype=object if isinstance(option, list | tuple) else None)
         if values.shape not in ((len(self.values),), (len(self.values), 1)):
             raise InputError(
@@ -121,14 +128,6 @@ def refuse_totals(frame: pd.DataFrame, values: FloatArray) -> None:
         is_sum = np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
         if len(values) > 2 and is_sum.any():
             raise InputError("The last row holds the totals of the others. Remove it.")
-
-
-def _find(wanted: Sequence[Any], among: Any) -> list[int]:
-    positions = find_labels(wanted, among)
-    if (positions < 0).any():
-        absent = np.array(label_texts(wanted))[positions < 0]
-        raise InputError(f"There is no column {listing(absent)}, only {listing(among)}.")
-    return positions.tolist()  # type: ignore[no-any-return]
 
 
 def _is_label(frame: pd.DataFrame, position: int) -> bool:

@@ -41,7 +41,7 @@ def read_model(path: Path) -> tuple[StateSpace, Any]:
 
 
 @dataclass(frozen=True)
-class Record:
+class Timeline:
     """The measured `values` and any known `inputs`, with a row for every step."""
 
     values: pd.DataFrame

@@ -18,6 +18,7 @@ from altmin.kalman.matrices import precisions
 from altmin.kalman.model import StateSpace, drifts_of, system_of
 from altmin.kalman.parameters import Entries, Shared, blocks_of, free_forms
 from altmin.kalman.results import Fit
+from altmin.kalman.start import spectral_radius
 
 
 def fit(
@@ -65,14 +66,12 @@ def fit(
     if (wide := _widened(start, batches, matrices)) is not None:
         start = _first_point(wide, blocks, model, likelihood, accelerate)
     end, convergence = iterate(Point.sweep, start, options)
+    learned = replace(model, **{name: end.matrices[name] for name in forms})
     if "transition" in forms and model.initial_cov is None and _is_at_edge(end, model):
         # A stationary start was only assumed, and holds F inside the unit circle.
-        freed = replace(
-            model, **{name: end.matrices[name] for name in forms}, initial_cov="diffuse"
-        )
+        freed = replace(learned, initial_cov="diffuse")
         return fit(z, freed, free=free, controls=controls, **vars(options))
     is_diffuse = np.isinf(matrices["initial_cov"])
-    learned = replace(model, **{name: end.matrices[name] for name in forms})
     if (learned.stationary != model.stationary).any():
         learned = replace(
             learned, initial_cov=np.where(is_diffuse, np.inf, end.matrices["initial_cov"])
@@ -91,7 +90,7 @@ def fit(
 
 def _is_at_edge(end: Point, model: StateSpace) -> bool:
     block = end.matrices["transition"][np.ix_(model.stationary, model.stationary)]
-    return bool(np.abs(np.linalg.eigvals(block)).max(initial=0) > 0.999)
+    return spectral_radius(block) > 0.999
 
 
 def _first_point(
@@ -185,15 +184,12 @@ def _with_proper_start(
 
 def _without_free_zeros(matrix: Any, form: Any, batches: list[Batch]) -> Any:
     """A free variance of zero could never move, so it starts from the size of the data's steps."""
-    if matrix.ndim == 3 or (matrix.diagonal() > 0).all():
+    if matrix.ndim == 3 or isinstance(form, Shared) or (matrix.diagonal() > 0).all():
         return matrix
-    is_free = (
-        False
-        if isinstance(form, Shared)
-        else not matrix.any()
-        if isinstance(form, str | bool)
-        else np.shape(form) == matrix.shape and np.diagonal(form)
-    )
+    if isinstance(form, str | bool):
+        is_free: Any = not matrix.any()
+    else:
+        is_free = np.shape(form) == matrix.shape and np.diagonal(form)
     changes = np.concatenate([np.diff(batch.values, axis=1).ravel() for batch in batches])
     size = np.nansum(changes**2) / max(np.count_nonzero(~np.isnan(changes)), 1) or 1.0
     return matrix + np.diag((matrix.diagonal() == 0) * is_free * size / 10)

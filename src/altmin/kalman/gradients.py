@@ -9,7 +9,7 @@ import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.errors import InputError
-from altmin.core.gaps import Patterns
+from altmin.core.gaps import Patterns, owners_of
 from altmin.kalman import passes, records
 from altmin.kalman.factors import working_space
 from altmin.kalman.matrices import precisions
@@ -169,6 +169,6 @@ def _observed_precisions(noise: FloatArray, seen: Any) -> FloatArray:
         return precisions(noise * seen[..., None] * seen[..., None, :])
     patterns, order = Patterns.of(seen.reshape(-1, len(noise)))
     which = np.empty(len(order), np.intp)
-    which[order] = np.repeat(np.arange(len(patterns.counts)), np.diff(patterns.row_starts))
+    which[order] = owners_of(patterns.row_starts)
     each = precisions(noise * patterns.observed[..., None] * patterns.observed[:, None])
     return np.asarray(each[which.reshape(seen.shape[:2])])

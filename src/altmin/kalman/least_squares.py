@@ -12,7 +12,7 @@ from altmin.core.errors import InputError, listing, require_count
 from altmin.core.jit import lean_kernel
 from altmin.core.summary import aligned, layout
 from altmin.io.labels import label_texts
-from altmin.io.matrices import row_order
+from altmin.io.matrices import in_row_order
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
 
 
@@ -122,8 +122,7 @@ def recursive_least_squares(design: Any, response: Any, *, forgetting: float = 1
         else numeric_columns(frame, "`design`", frame.index)
     )
     if frame is not None and isinstance(response, pd.Series):
-        order = row_order(response.index, frame.index, "`response`")
-        response = response if order is None else response.iloc[order]
+        response = in_row_order(response, response.index, frame.index, "`response`")
     values = numeric_array(response, "`response`")
     solver = RecursiveLeastSquares(rows.shape[1] if rows.ndim > 1 else 1, forgetting=forgetting)
     path = solver.update(rows, values[:, 0] if values.shape[1:] == (1,) else np.atleast_1d(values))

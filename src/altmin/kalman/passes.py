@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import FloatArray
-from altmin.core.gaps import Patterns
+from altmin.core.gaps import Patterns, owners_of
 from altmin.core.threads import in_parts
 from altmin.kalman.backward import backward, trace_source
 from altmin.kalman.factors import HUGE, mean_space, working_space
@@ -28,7 +28,7 @@ def grouped(values: FloatArray, drifts: FloatArray, *, share: bool = True) -> tu
         if 2 * len(patterns.counts) <= count:
             starts = np.union1d(patterns.row_starts, np.arange(0, count, _LARGEST_GROUP))
             owners = np.empty(count, np.intp)
-            owners[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            owners[order] = owners_of(starts)
             return Groups(values, drifts, order, starts), 0 if len(patterns.counts) == 1 else owners
     return Groups(values, drifts, np.arange(count), np.arange(count + 1)), slice(None)
 

@@ -11,7 +11,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, listing
 from altmin.io.calendar import with_every_step
 from altmin.io.labels import find_labels, label_text, label_texts
-from altmin.io.matrices import row_order
+from altmin.io.matrices import in_row_order
 from altmin.io.tables import is_wording, numeric_array, numeric_columns
 from altmin.kalman.series import Series, input_table, timed_table
 
@@ -100,8 +100,7 @@ def _regressors(
         ):
             return pd.DataFrame(values, frame.index).reindex(whole.index).to_numpy(), names
         if given is not None and len(frame) == len(given):
-            order = row_order(frame.index, given, "`regressors`")
-            values = values if order is None else values[order]
+            values = in_row_order(values, frame.index, given, "`regressors`")
     rows = whole.length if given is None else len(given) + extra
     if values.shape != (rows, len(names)):
         raise InputError(

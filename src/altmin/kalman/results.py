@@ -1,6 +1,5 @@
 """The results of learning a model."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from os import PathLike
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from altmin.core import criteria
 from altmin.core.convergence import Convergence
 from altmin.core.errors import require_count
 from altmin.core.summary import aligned, figure, layout
@@ -35,11 +35,11 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        return 2 * (self.n_parameters - self.loglik)
+        return criteria.aic(self.loglik, self.n_parameters)
 
     @property
     def bic(self) -> float:
-        return self.n_parameters * math.log(self.n_values) - 2 * self.loglik
+        return criteria.bic(self.loglik, self.n_parameters, self.n_values)
 
     def _description(self) -> tuple[str, dict[str, str]]:
         rows = {}

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
-from altmin.core.errors import DataWarning, InputError, listing, warn
+from altmin.core.errors import DataWarning, InputError, warn
 from altmin.io.calendar import even_times, with_time_index
-from altmin.io.labels import find_labels
-from altmin.io.matrices import row_order
+from altmin.io.labels import column_positions
+from altmin.io.matrices import in_row_order
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
 
 
@@ -33,10 +33,7 @@ def input_table(table: Any, times: "pd.Index[Any] | None") -> pd.DataFrame | Non
 
 
 def named_columns(frame: pd.DataFrame, names: Sequence[Any], what: str) -> pd.DataFrame:
-    if ((found := find_labels(names, frame.columns)) < 0).any():
-        absent = listing(np.array(names)[found < 0])
-        raise InputError(f"{what} has no column {absent}, only {listing(frame.columns)}.")
-    return frame.iloc[:, found]
+    return frame.iloc[:, column_positions(names, frame.columns, f"{what} has")]
 
 
 @dataclass(frozen=True)
@@ -104,10 +101,9 @@ class Series:
         if (frame := input_table(given, self.index)) is None:
             values = numeric_array(given, what)
         else:
-            order = None if len(frame) > self.length else row_order(frame.index, self.index, what)
-            values = numeric_columns(
-                frame if order is None else frame.iloc[order], what, frame.index
-            )
+            if len(frame) <= self.length:
+                frame = in_row_order(frame, frame.index, self.index, what)
+            values = numeric_columns(frame, what, frame.index)
         shape = values.shape
         values = values[:, None] if values.ndim == 1 else values
         values = values[None] if values.ndim == 2 else values

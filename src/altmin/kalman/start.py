@@ -9,8 +9,12 @@ from altmin.core.arrays import BoolArray, FloatArray
 _MARGIN = 1e-6
 
 
+def spectral_radius(transition: FloatArray) -> float:
+    return float(np.abs(np.linalg.eigvals(transition)).max(initial=0))
+
+
 def is_stable(transition: FloatArray) -> bool:
-    return bool(np.abs(np.linalg.eigvals(transition)).max(initial=0) < 1 - _MARGIN)
+    return spectral_radius(transition) < 1 - _MARGIN
 
 
 def stationary_states(transition: FloatArray, noise: FloatArray) -> BoolArray:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from altmin.core import criteria
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import iterate
 from altmin.mixture.collapse import Ending, run_without_collapse
@@ -37,7 +38,7 @@ class Candidate:
     @property
     def bic(self) -> float:
         state = self.ending.state
-        return state.rule.n_parameters * math.log(state.rows.total) - 2 * state.loglik
+        return criteria.bic(state.loglik, state.rule.n_parameters, state.rows.total)
 
     @cached_property
     def icl(self) -> float:

@@ -1,10 +1,10 @@
 """What a fit knows besides its parameters, and its summary."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from altmin.core import criteria
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
 from altmin.core.errors import listing
@@ -35,7 +35,7 @@ class Fitted:
 
     @property
     def bic(self) -> float:
-        return self.n_parameters * math.log(self.n_rows) - 2 * self.loglik / self.weight_scale
+        return criteria.bic(self.loglik / self.weight_scale, self.n_parameters, self.n_rows)
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "convergence": self.convergence.to_dict()}

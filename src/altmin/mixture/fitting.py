@@ -26,15 +26,13 @@ from altmin.mixture.inputs import (
     row_weights,
     used_rows,
 )
-from altmin.mixture.model import Model
+from altmin.mixture.model import PARAMETERS, Model
 from altmin.mixture.priors import Prior, checked_prior
 from altmin.mixture.redundancy import Redundancy
 from altmin.mixture.search import Search
 from altmin.mixture.stepwise import run_in_batches
 from altmin.mixture.structures import Structure, structures_for
 from altmin.mixture.training import Training
-
-_PARAMETERS = ("weights", "means", "covariances")
 
 
 def fit(
@@ -210,7 +208,7 @@ def _checked_fixed(fixed: str | Sequence[str], start: Any, known: bool) -> tuple
         tuple(fixed) if isinstance(fixed, list | tuple | set) else (fixed,) * (fixed is not None)
     )
     for name in names:
-        require_choice("fixed", name, _PARAMETERS)
+        require_choice("fixed", name, PARAMETERS)
     if names and not isinstance(start, Model):
         raise InputError("`fixed` keeps values of `start`, which must then be a `mixture.Model`.")
     if known and (start is None or isinstance(start, Model)):

@@ -28,7 +28,7 @@ from altmin.mixture.rows import Described, Rows
 from altmin.mixture.stepwise import updated
 from altmin.mixture.structures import Structure
 
-_PARAMETERS = ("weights", "means", "covariances")
+PARAMETERS = ("weights", "means", "covariances")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,16 +49,14 @@ class Model:
 
     def __post_init__(self) -> None:
         columns = getattr(self.means, "columns", None) if self.columns is None else self.columns
-        arrays = _checked(
-            *(numeric_array(getattr(self, name), f"`{name}`") for name in _PARAMETERS)
-        )
+        arrays = _checked(*(numeric_array(getattr(self, name), f"`{name}`") for name in PARAMETERS))
         for array in arrays:
             array.flags.writeable = False
         k, d = arrays[1].shape
         names = tuple(range(k) if self.components is None else self.components)
         if len(names) != k or (columns is not None and len(columns) != d):
             raise InputError(f"The model needs names for {k} components and {d} columns.")
-        fields = dict(zip(_PARAMETERS, arrays, strict=True), components=names)
+        fields = dict(zip(PARAMETERS, arrays, strict=True), components=names)
         vars(self).update(fields, columns=None if columns is None else pd.Index(columns))
 
     @property
@@ -299,18 +297,18 @@ class Model:
     def to_dict(self) -> dict[str, Any]:
         """The summary and the parameters as plain values."""
         fit = {} if self.fitted is None else {**self.fitted.to_dict(), "bic": self.bic}
-        arrays = {name: getattr(self, name).tolist() for name in _PARAMETERS}
+        arrays = {name: getattr(self, name).tolist() for name in PARAMETERS}
         return {"n_components": self.n_components, **self._header(), **arrays, **fit}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one NPZ file, which `altmin.load` opens."""
         header = {**self._header(), "fitted": self.fitted and self.fitted.to_dict()}
-        write_archive(path, self.kind, header, {name: getattr(self, name) for name in _PARAMETERS})
+        write_archive(path, self.kind, header, {name: getattr(self, name) for name in PARAMETERS})
 
     @classmethod
     def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
         """The inverse of `save`, given what `altmin.load` read."""
-        weights, means, covariances = (arrays[name] for name in _PARAMETERS)
+        weights, means, covariances = (arrays[name] for name in PARAMETERS)
         fitted = header["fitted"] and Fitted.from_dict(header["fitted"])
         return cls(weights, means, covariances, header["columns"], header["components"], fitted)
 

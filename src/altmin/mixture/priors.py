@@ -10,7 +10,7 @@ import pandas as pd
 from altmin.core.devices import is_positive_definite
 from altmin.core.errors import InputError
 from altmin.core.symmetric import averaged
-from altmin.io.matrices import reordered, row_order, square_matrix
+from altmin.io.matrices import in_row_order, reordered, square_matrix
 from altmin.io.tables import numeric_array
 from altmin.mixture.em import Rule, packed
 from altmin.mixture.training import Training
@@ -59,8 +59,7 @@ def checked_prior(option: Any, columns: "pd.Index[Any] | None") -> Prior | None:
         raise InputError(f"`prior` is {option!r}, but must be True, False or a `mixture.Prior`.")
     mean, scale = option.mean, option.scale
     if isinstance(mean, pd.Series):
-        order = row_order(mean.index, columns, "The prior's mean")
-        mean = mean if order is None else mean.iloc[order]
+        mean = in_row_order(mean, mean.index, columns, "The prior's mean")
     if isinstance(scale, pd.DataFrame):
         scale = reordered(*square_matrix(scale, "The prior's scale"), columns, "The prior's scale")
     return replace(option, mean=mean, scale=scale)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.gaps import Patterns, starts_of
+from altmin.core.gaps import Patterns, owners_of, starts_of
 from altmin.core.lanes import WIDTH, aligned_zeros
 from altmin.core.threads import in_parts
 from altmin.mixture.expectation import GROUP, add_sums, describe_tiles
@@ -36,7 +36,7 @@ class Rows:
         self._patterns: tuple[IntArray, ...] = ()
         if (missing := np.isnan(values)).any():
             patterns, self._order = Patterns.of(~missing)
-            ids = np.repeat(np.arange(len(patterns.counts)), np.diff(patterns.row_starts))
+            ids = owners_of(patterns.row_starts)
             columns = np.flatnonzero(~patterns.observed) % self.d
             self._patterns = (_tiled(ids, 0), starts_of(self.d - patterns.sizes), columns)
         self._tiles, self._root_weights = aligned_zeros(n_tiles, self.d), aligned_zeros(n_tiles)

@@ -23,7 +23,7 @@ from altmin.mixture.training import Sample, Training
 _SAME = 0.02
 #: A move has helped if it gains this much.
 _GAIN = 0.1
-MOST_RESTARTS = 36
+_MOST_RESTARTS = 36
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,13 @@ class Search:
         start = packed(
             1 / self.k, np.nan_to_num(means), np.diag(variances + training.spreads**2 / 100)
         )
-        rows = Rows(training.values, training.centre, training.weights, labels)
         is_empty = np.isnan(means).all(axis=1)
+        # Components without labels get rows only if the others let go of theirs.
+        rows = (
+            training.rows
+            if is_empty.any()
+            else Rows(training.values, training.centre, training.weights, labels)
+        )
         if (labels >= 0).all() and not is_empty.any():
             return Iterate(
                 training.rows, self.rule, self.rule.step(rows, self.rule.started(start[None]))[1]
@@ -141,8 +146,6 @@ class Search:
         )
         starts[:, ~is_empty], starts[:, :, :d, :d] = start[~is_empty], start[0, :d, :d]
         rule = self._trial_rule(self.rule.structure)
-        # Components without labels get rows only if the others let go of theirs.
-        rows = training.rows if is_empty.any() else rows
         self.race(rule.step(rows, rule.started(starts))[1].components, 1)
         return self.start_on_all_rows()
 
@@ -176,7 +179,7 @@ class Search:
         """Race `count` fresh starts, and then rearrangements of the best while they help."""
         if count is None:
             work = self.sample.rows.work(self.k, self.rule.structure.is_diagonal)
-            count = int(np.clip(5e7 / work, 6, MOST_RESTARTS))
+            count = int(np.clip(5e7 / work, 6, _MOST_RESTARTS))
         self.race(self.fresh_starts(count if self.k > 1 else 1), 2)
         if self.k == 1 or count == 1:
             return
