@@ -135,19 +135,39 @@ def test_an_autoregression_agrees_with_statsmodels():
         kalman.fit(z, start, free="transition")
 
 
-def test_everything_free_from_a_diffuse_start_beats_the_truth(rng):
-    truth = kalman.StateSpace(**random_state_space(rng, 2, 3, du=0))
-    z, eye = truth.simulate(400)[1], np.eye(2)
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("pole", "initial_cov"), [(1, None), (0.5, None), (0.5, np.eye(2))])
+def test_everything_free_beats_the_truth_without_drifting_in_scale(seed, pole, initial_cov):
+    eye = np.eye(2)
+    truth = kalman.StateSpace(
+        transition=[[0.8, 0.3], [-0.3, 0.6]],
+        observation=[[1, 0.2], [-0.5, 1], [1, 1]],
+        process_noise=[[1, 0.3], [0.3, 2]],
+        observation_noise=np.diag([0.5, 1, 1.5]),
+    )
+    z = truth.simulate(400, seed=seed)[1]
     start = kalman.StateSpace(
-        transition=eye, observation=np.eye(3, 2), process_noise=eye, observation_noise=np.eye(3)
+        transition=pole * eye,
+        observation=np.eye(3, 2),
+        process_noise=eye,
+        observation_noise=np.eye(3),
+        initial_cov=initial_cov,
     )
-    found = kalman.fit(
-        z,
-        start,
-        free={"transition": True, "observation": True, NOISES[0]: True, NOISES[1]: "diagonal"},
-    )
+    free = {"transition": True, "observation": True, NOISES[0]: True, NOISES[1]: "diagonal"}
+    found = kalman.fit(z, start, free=free)
     assert found.loglik == pytest.approx(found.model.log_likelihood(z))
-    assert truth.log_likelihood(z) < found.loglik < truth.log_likelihood(z) + 25
+    # Past the first steps, the start no longer counts.
+    ours, true = (own.log_likelihood(z) - own.log_likelihood(z[:3]) for own in (found.model, truth))
+    assert true < ours < true + 25
+    assert np.linalg.eigvalsh(found.model.process_noise).max() < 20
+
+
+def test_a_known_first_state_fixes_the_scale_of_the_states():
+    known = {"transition": 0.9, "initial_mean": 100, "initial_cov": 0.01, "observation_noise": 1}
+    z = kalman.StateSpace(observation=3, process_noise=0.5, **known).simulate(300)[1]
+    start = kalman.StateSpace(observation=1, process_noise=1, **known)
+    found = kalman.fit(z, start, free=("observation", "process_noise"))
+    assert found.model.observation.item() == pytest.approx(3, rel=0.02)
 
 
 def test_the_scale_of_a_noise_that_varies(rng):

@@ -12,6 +12,7 @@ from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError
 from altmin.core.loop import iterate
 from altmin.kalman import passes, records
+from altmin.kalman.coordinates import can_move
 from altmin.kalman.gradients import NOISES, REGRESSIONS, Batch, Likelihood
 from altmin.kalman.learning import Point, Problem
 from altmin.kalman.matrices import precisions
@@ -50,6 +51,7 @@ def fit(
     if not isinstance(model, StateSpace):
         raise InputError("`model` must be a `StateSpace`, such as the `model` of an earlier fit.")
     forms, batches = free_forms(free), _batches(z, controls, model)
+    has_own_start = not (model.stationary.any() or np.isinf(model.matrices["initial_cov"]).any())
     model = _with_proper_start(model, forms, z, controls)
     matrices = dict(model.matrices)
     for name in set(forms) & set(NOISES):
@@ -62,9 +64,13 @@ def fit(
         raise InputError("There is nothing to fit: `z` has no values, or no entry is free.")
     for block in blocks:
         _require_noise(block, matrices)
-    start = _first_point(matrices, blocks, model, likelihood, accelerate)
+    # More series than states say what spread a given start must have, and so fix the coordinates.
+    is_anchored = has_own_start and sum(len(own.values) for own in batches) > model.n_states
+    keeps_coordinates = not is_anchored and can_move(matrices, forms)
+    rest = blocks, model.stationary, likelihood, keeps_coordinates
+    start = _first_point(Problem(matrices, *rest), accelerate)
     if (wide := _widened(start, batches, matrices)) is not None:
-        start = _first_point(wide, blocks, model, likelihood, accelerate)
+        start = _first_point(Problem(wide, *rest), accelerate)
     end, convergence = iterate(Point.sweep, start, options)
     learned = replace(model, **{name: end.matrices[name] for name in forms})
     if "transition" in forms and model.initial_cov is None and _is_at_edge(end, model):
@@ -93,17 +99,14 @@ def _is_at_edge(end: Point, model: StateSpace) -> bool:
     return spectral_radius(block) > 0.999
 
 
-def _first_point(
-    matrices: Mapping[str, Any],
-    blocks: list[Entries],
-    model: StateSpace,
-    likelihood: Likelihood,
-    accelerate: bool,
-) -> Point:
-    problem = Problem(matrices, blocks, model.stationary, likelihood)
+def _first_point(problem: Problem, accelerate: bool) -> Point:
     start = Point(problem, problem.first, accelerate)
     if not np.isfinite(start.objective):
-        raise InputError("The data are impossible under the starting model. Give it some noise.")
+        raise InputError(
+            "The data do not determine every diffuse state, so only noises can be learned."
+            if start.matrices is not None and np.isfinite(start.found.loglik)
+            else "The data are impossible under the starting model. Give it some noise."
+        )
     return start.rescaled() if accelerate else start
 
 

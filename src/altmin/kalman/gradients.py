@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
-from altmin.core.errors import InputError
 from altmin.core.gaps import Patterns, owners_of
 from altmin.kalman import passes, records
 from altmin.kalman.factors import working_space
@@ -50,6 +49,12 @@ class Gradients:
     slopes: dict[str, Any]
     curvatures: dict[str, Any]
     counts: dict[str, int]
+
+    @property
+    def is_finite(self) -> bool:
+        # Only a diffuse start's own slope may be undefined.
+        names = set(self.slopes) - {"initial_cov"}
+        return bool(np.isfinite(self.loglik + sum(np.sum(self.slopes[name]) for name in names)))
 
 
 class Likelihood:
@@ -126,10 +131,7 @@ def _regression(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Σ precision·E[noise·regressorsᵀ], the mean precision, and ΣE[regressors·regressorsᵀ]."""
     means, covariances, noise = smoothed.means, smoothed.covariances, matrices[REGRESSIONS[name]]
-    if not np.isfinite(covariances).all():
-        raise InputError(
-            f"The data do not determine every diffuse state, so `{name}` cannot be learned."
-        )
+    covariances = np.where(np.isinf(covariances), np.nan, covariances)
     if name == "observation":
         seen, regressors = ~np.isnan(batch.values), means
         errors = np.nan_to_num(batch.values - applied(matrices[name], means))

@@ -11,6 +11,7 @@ import numpy as np
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.devices import is_positive_definite
 from altmin.core.loop import Stop
+from altmin.kalman.coordinates import steps_across
 from altmin.kalman.gradients import NOISES, Gradients, Likelihood
 from altmin.kalman.parameters import Entries
 from altmin.kalman.start import initial_covariance, is_stable
@@ -30,7 +31,9 @@ class Problem:
         blocks: Sequence[Entries],
         stationary: BoolArray,
         likelihood: Likelihood,
+        keeps_coordinates: bool,
     ) -> None:
+        self._keeps_coordinates = keeps_coordinates
         self.likelihood, self._matrices, self._stationary = likelihood, matrices, stationary
         firsts = [block.first() for block in blocks]
         ends = accumulate(map(len, firsts), initial=0)
@@ -57,6 +60,23 @@ class Problem:
             own["initial_cov"] = np.where(np.isinf(steady), own["initial_cov"], steady)
         return own
 
+    def directions(self, point: "Point", sizes: FloatArray) -> FloatArray:
+        """Columns that span the steps that a fit may take from `point`."""
+        if not self._keeps_coordinates:
+            return np.diag(sizes)
+        changes: list[Mapping[str, Any]] = []
+        for block, part in self.blocks:
+            # Entries are at most quadratic in the parameters, so these differences are exact.
+            for step in np.diag(sizes[part]):
+                ends = np.zeros((2, *block.start.shape))
+                block.write(point.values[part] + step, ends[0])
+                block.write(point.values[part] - step, ends[1])
+                changes.append({block.name: (ends[0] - ends[1]) / 2})
+        curvatures = point.found.curvatures
+        moments = (curvatures.get("observation") or curvatures["transition"])[1].diagonal()
+        scales = np.sqrt(np.where(moments > 0, moments / self.likelihood.n_cells, 1))
+        return np.asarray(sizes[:, None] * steps_across(point.matrices, changes, scales))
+
 
 class Point:
     """An iterate. `inverse` is the inverse Hessian of the objective, once EM has handed over."""
@@ -69,7 +89,7 @@ class Point:
         self._downhill: FloatArray | None = None
         if self.matrices is not None:
             self.found: Gradients = problem.likelihood.at(self.matrices)
-            is_finite = math.isfinite(self.found.loglik + self.found.slopes["process_noise"].sum())
+            is_finite = self.found.is_finite
             self.objective = -self.found.loglik if is_finite else math.inf
 
     def _at(self, values: FloatArray) -> "Point":
@@ -122,20 +142,21 @@ class Point:
 
     def _measured_inverse(self) -> FloatArray:
         """By differences of the score, with each curvature made positive."""
-        steps, columns = 1e-6 * np.concatenate(list(self._each("sizes"))), []
-        for step, change in zip(steps, np.diag(steps), strict=True):
+        directions = self.problem.directions(self, np.concatenate(list(self._each("sizes"))))
+        columns = []
+        for change, unit in zip(1e-6 * directions.T, np.eye(directions.shape[1]), strict=True):
             sign, near = 1, self._at(self.values + change)
             if not math.isfinite(near.objective):
                 sign, near = -1, self._at(self.values - change)
             columns.append(
-                sign * (self.score - near.score) / step
+                sign * 1e6 * (self.score - near.score) @ directions
                 if math.isfinite(near.objective)
-                else change / step**3
+                else 1e12 * unit
             )
         hessian = (np.array(columns) + np.transpose(columns)) / 2
-        units = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-30 / steps**2))
+        units = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-18))
         values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
-        vectors /= units[:, None]
+        vectors = directions / units @ vectors
         self.age, self._downhill = 0, vectors[:, 0] if values[0] < -0.05 else None
         return np.asarray(vectors / np.maximum(np.abs(values), 1e-6) @ vectors.T)
 
