@@ -7,7 +7,7 @@ from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError,
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from altmin import correlation, covariance, kalman, mixture, plot, spatial
+    from altmin import completion, correlation, covariance, kalman, mixture, plot, spatial
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -18,6 +18,7 @@ __all__ = [
     "DataWarning",
     "InfeasibleError",
     "InputError",
+    "completion",
     "correlation",
     "covariance",
     "kalman",
@@ -32,7 +33,16 @@ __getattr__ = lazy_names(
     __name__,
     {"load": "loading", "read_table": "io.reader"}
     | {
-        name: name for name in ("correlation", "covariance", "kalman", "mixture", "plot", "spatial")
+        name: name
+        for name in (
+            "completion",
+            "correlation",
+            "covariance",
+            "kalman",
+            "mixture",
+            "plot",
+            "spatial",
+        )
     },
 )
 

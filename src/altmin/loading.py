@@ -16,6 +16,7 @@ _CLASSES = {
     "kalman fit": "altmin.kalman:Fit",
     "kalman structural fit": "altmin.kalman:StructuralFit",
     "mixture": "altmin.mixture:Model",
+    "completion": "altmin.completion:Model",
     "correlation": "altmin.correlation:Repair",
 }
 

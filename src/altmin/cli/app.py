@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import altmin
-from altmin.cli import correlation, covariance, kalman, mixture, spatial
+from altmin.cli import completion, correlation, covariance, kalman, mixture, spatial
 from altmin.cli.running import reported
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.add_typer(covariance.app, name="covariance")
 app.add_typer(correlation.app, name="correlation")
 app.add_typer(mixture.app, name="mixture")
 app.add_typer(kalman.app, name="kalman")
+app.add_typer(completion.app, name="completion")
 
 
 def _print_version(asked: bool) -> None:
@@ -34,7 +35,7 @@ def root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Covariance models, correlation matrices, mixtures, Kalman filters. Try `altmin demo`."""
+    """Covariances, correlations, mixtures, Kalman filters, completion. Try `altmin demo`."""
 
 
 @app.command()

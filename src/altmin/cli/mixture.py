@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, deliver, finish, interruptible, load_model, reported
+from altmin.cli.running import (
+    check_model_path,
+    check_paths,
+    deliver,
+    finish,
+    interruptible,
+    load_model,
+    reported,
+)
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and densities.")
@@ -59,8 +67,7 @@ def fit(
             import altmin
 
             check_paths([table], out, plot)
-            if out is not None and out.suffix.lower() in (".csv", ".tsv", ".parquet"):
-                raise InputError("--out saves the model, as .npz. `predict` then labels the rows.")
+            check_model_path(out, "`predict` then labels the rows")
             data = options.read_main(table, reading)
             model = altmin.mixture.fit(
                 data,

@@ -90,10 +90,16 @@ def read(path: Path, **options: Any) -> Any:
     return table if has_text else table.to_numpy()
 
 
+def reading_options(reading: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "missing": reading["missing"] or (),
+        **{name: reading[name] for name in ("header", *_DIALECT)},
+    }
+
+
 def read_main(path: Path, reading: dict[str, Any], *, empty_rows: bool = False) -> Any:
     """A command's main table, as its `reading` options say."""
-    settings = {name: reading[name] for name in ("header", *_DIALECT)}
-    return read(path, missing=reading["missing"] or (), empty_rows=empty_rows, **settings)
+    return read(path, empty_rows=empty_rows, **reading_options(reading))
 
 
 def read_beside(path: Path, reading: dict[str, Any]) -> Any:

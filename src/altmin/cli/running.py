@@ -80,6 +80,11 @@ def check_paths(
         figure_format(plot)
 
 
+def check_model_path(out: Path | None, instead: str) -> None:
+    if out is not None and out.suffix.lower() in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"--out saves the model, as .npz. {instead}.")
+
+
 def load_model(path: Path, kind: str) -> Any:
     from altmin.loading import load
 
@@ -88,11 +93,11 @@ def load_model(path: Path, kind: str) -> Any:
     return model
 
 
-def deliver(table: Any, path: Path | None, *, quiet: bool = False) -> None:
+def deliver(table: Any, path: Path | None, *, quiet: bool = False, header: bool = True) -> None:
     """Write a table to `path` and say so, or else print it."""
     from altmin.io.output import write_table
 
-    write_table(table, path)
+    write_table(table, path, header=header)
     if path is not None and not quiet:
         print(f"Wrote {len(table):,} rows × {table.shape[1]:,} columns to {path}.")
 

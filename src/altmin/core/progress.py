@@ -21,14 +21,15 @@ class ProgressBar:
 
     def update(self, sweeps: int, residual: float) -> None:
         self._worst = max(self._worst, residual)
-        if time.monotonic() < self._due:
-            return
         done = sweeps / max(self._max_sweeps, 1)
         if 0 < self._tol < residual:
             done = max(done, math.log(self._worst / residual) / math.log(self._worst / self._tol))
-        bar = self._bar = self._bar or _open()
-        description = f"sweep {sweeps}, residual {residual:.1e}"
-        bar.update(bar.task_ids[0], completed=done, description=description, refresh=True)
+        self.show(done, f"sweep {sweeps}, residual {residual:.1e}")
+
+    def show(self, done: float, description: str) -> None:
+        if time.monotonic() >= self._due:
+            bar = self._bar = self._bar or _open()
+            bar.update(bar.task_ids[0], completed=done, description=description, refresh=True)
 
     def close(self) -> None:
         if self._bar is not None:

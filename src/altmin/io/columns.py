@@ -16,8 +16,6 @@ from altmin.io.labels import plain_name
 
 _KINDS = ("site", "station", "sensor", "location", "id", "code", "name")
 _IDENTIFIER_NAMES = {kind + ending for kind in _KINDS for ending in ("", "id", "code", "name")}
-# Leading zeros, or more digits than a float holds, would be lost in a number.
-_ONLY_AN_IDENTIFIER = r"^(0\d+|\d{16,})$"
 
 
 def is_identifier_name(name: str) -> bool:
@@ -32,12 +30,13 @@ def typed_table(
     missing: Collection[str],
     point: bool,
     empty_rows: bool,
+    records: bool,
 ) -> pd.DataFrame:
     """Give each column its type. `point` says that a decimal point is usual in such a file."""
     first_row, columns = grid
     first = pa.array([cell.strip() for cell in first_row], pa.large_string())
     if header is None:
-        header = _is_header(first, columns)
+        header = _names_fields(first, columns) if records else _is_header(first, columns)
     names: list[Any] = _unguarded(first).to_pylist() if header else list(range(len(first)))
     if not header:
         columns = [pa.concat_arrays([first[j : j + 1], column]) for j, column in enumerate(columns)]
@@ -51,9 +50,10 @@ def typed_table(
         decimal = cells.decimal_mark(measured, point_is_usual=point)
     numbers = cells.parse_numbers(flat, decimal).reshape(shape)
     codes = cells.parse_numbers(pa.array(list(missing), pa.string()), decimal)
-    gaps = cells.is_gap(flat, missing).reshape(shape) | np.isin(numbers, codes)
+    gaps, is_other = np.isin(numbers, codes), ~np.isfinite(numbers)
+    gaps[is_other] |= cells.is_gap(flat.filter(is_other.ravel()), missing)
     numbers[gaps] = np.nan
-    padded = cells.matches(flat, _ONLY_AN_IDENTIFIER).reshape(shape)
+    padded = _is_only_an_identifier(flat).reshape(shape)
     is_text = named_as_id | ((np.isnan(numbers) & ~gaps) | padded).any(axis=1)
     is_whole = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)) | blank.all(axis=0)
 
@@ -71,7 +71,8 @@ def typed_table(
     for j, column in enumerate(columns):
         if is_text[j]:
             absent = blank[j] if named_as_id[j] else gaps[j]
-            if (cells.matches(column, r"^\d+\.0$") | absent).all():
+            is_dotted = (np.asarray(pc.ends_with(column, ".0")) | absent).all()
+            if is_dotted and (cells.matches(column, r"^\d+\.0$") | absent).all():
                 # pandas writes whole numbers that way once their column has had a gap.
                 column = pc.utf8_slice_codeunits(column, 0, -2)
             texts = _unguarded(column).filter(rows).to_pandas().mask(absent[rows])
@@ -81,13 +82,47 @@ def typed_table(
     return pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
 
 
+def _is_only_an_identifier(texts: pa.Array) -> BoolArray:
+    """Leading zeros, or more digits than a float holds, would be lost in a number."""
+    lengths = np.asarray(pc.binary_length(texts))
+    is_padded = np.asarray(pc.starts_with(texts, "0")) & (lengths > 1)
+    return np.asarray((is_padded | (lengths > 15)) & np.asarray(pc.ascii_is_decimal(texts)))
+
+
 def _unguarded(texts: pa.Array) -> pa.Array:
     """Without the apostrophe that keeps a spreadsheet from running a label."""
+    if not pc.any(pc.starts_with(texts, "'")).as_py():
+        return texts
     return pc.replace_substring_regex(texts, r"^'([-=+@])", r"\1")
 
 
 def _has_inner_gap(used: BoolArray, one_sided: BoolArray) -> bool:
     return bool(not np.trim_zeros(used).all() or (one_sided[0] and one_sided[-1]))
+
+
+def _names_fields(first: pa.Array, columns: list[pa.Array]) -> bool:
+    """A first record, unlike a header, has numbers, or text that comes again or looks alike."""
+    if cells.is_number(first).any():
+        # pandas numbers the columns of a table that has no names.
+        named = [name for name in first.to_pylist() if name]
+        return len(named) > 2 and named == [str(j) for j in range(len(named))]
+    if any(len(column) and cells.is_number(column[:50]).all() for column in columns):
+        return True
+    pairs = zip(first.to_pylist(), columns, strict=True)
+    return not any(
+        name and (pc.any(pc.equal(column, name)).as_py() or any(map(str.isdigit, name)))
+        for name, column in pairs
+    )
+
+
+def _is_like_its_columns(first: pa.Array, columns: list[pa.Array]) -> bool:
+    """Names would not each lie in their own column's range, where those ranges lie far apart."""
+    if not 1 < len(columns) < 10 < len(columns[0]):
+        return False
+    own, below = (cells.parse_numbers(pa.concat_arrays(side), ".") for side in ([first], columns))
+    below = below.reshape(len(columns), -1)
+    lows, highs = below.min(axis=1), below.max(axis=1)
+    return bool(((lows <= own) & (own <= highs)).all() and own.max() > 100 * highs.min() > 0)
 
 
 def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
@@ -108,6 +143,8 @@ def _is_header(first: pa.Array, columns: list[pa.Array]) -> bool:
         return False
     if sum(cells.matches(column[:50], "[.,]").any() for column in columns) * 2 > len(columns) > 2:
         return True
+    if _is_like_its_columns(first, columns):
+        return False
     raise InputError(
         "Its first row holds distinct whole numbers, which could be names or data. "
         "Say which with --header or --no-header (`header=`)."

@@ -40,6 +40,8 @@ def text_grid(data: bytes, separator: str | None, empty_rows: bool) -> tuple[Gri
         if len(mark) == 1 and (padded := padded_triangle(text, head, mark)):
             return _grid_of(padded), mark
     separator = separator or _sniff_separator(head)
+    if len(separator) > 1 and '"' not in text and "\t" not in text:
+        return text_grid(text.replace(separator, "\t").encode(), "\t", empty_rows)
     if separator == " " or len(separator) > 1:
         text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
         between = rf'("[^"]*")|{" +" if separator == " " else re.escape(separator)}'
@@ -85,6 +87,8 @@ def _sniff_separator(head: list[str]) -> str:
     middle = len(lines) // 2
     sample = "\n".join(lines[middle : middle + min(5, (middle + 1) // 2 or 1)])
     if not any(separator in sample for separator in _SEPARATORS):
+        if sample and all("::" in line for line in sample.splitlines()):
+            return "::"
         return " " if " " in sample.strip() and " " in lines[0].strip() else ","
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)

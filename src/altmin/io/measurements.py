@@ -102,6 +102,22 @@ class Measurements:
             )
         return values.ravel()
 
+    def filled(self, values: FloatArray, deviations: FloatArray | None, like: Any) -> Any:
+        """The table that was given, `like`, with these `values`; and any `deviations` beside it."""
+        if self.frame is None:
+            whole = np.array(numeric_array(like, "The data"), ndmin=1)
+            if self.positions:
+                whole[:, self.positions] = values
+                return whole if deviations is None else (whole, deviations)
+            values = values.reshape(whole.shape)
+            return values if deviations is None else (values, deviations.reshape(whole.shape))
+        table = self.frame.copy()
+        for j in np.flatnonzero(np.isnan(self.values).any(axis=0)).tolist():
+            table.isetitem(self.positions[j], values[:, j])
+        if deviations is None:
+            return table
+        return table, pd.DataFrame(deviations, table.index, self.columns)
+
     @property
     def columns(self) -> "pd.Index[Any] | None":
         if self.frame is None:

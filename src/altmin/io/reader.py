@@ -31,6 +31,7 @@ def read_table(
     missing: Iterable[str | float] | str | float = (),
     sheet: str | None = None,
     empty_rows: bool = False,
+    records: bool = False,
 ) -> pd.DataFrame:
     """Read CSV or TSV (also gzipped), Parquet, a workbook, NPY or NPZ.
 
@@ -50,6 +51,8 @@ def read_table(
         The worksheet, or the array in an NPZ file.
     empty_rows
         Keep empty rows between the others, as the gaps of a series.
+    records
+        Each row is a record, such as a rating, so a header has no numbers in it.
     """
     require_choice("decimal", decimal, (None, ".", ","))
     codes = [missing] if isinstance(missing, str | int | float) else missing
@@ -71,6 +74,7 @@ def read_table(
             missing=words,
             point=separator != ";",
             empty_rows=empty_rows,
+            records=records,
         )
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error

@@ -1,5 +1,6 @@
 """From the tables and arrays that users pass, to plain float arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,16 @@ def numeric_array(values: Any, what: str, *, finite: bool = True) -> FloatArray:
         position = tuple(np.argwhere(np.isinf(array))[0].tolist())
         raise InputError(f"{what} has an infinite value at {position}. Use NaN for a gap.")
     return array
+
+
+def with_columns(frame: pd.DataFrame, added: Mapping[str, Any]) -> pd.DataFrame:
+    """A copy with more columns. A name that is taken gets an underscore."""
+    whole = frame.copy()
+    for name, column in added.items():
+        while name in whole.columns:
+            name += "_"
+        whole[name] = column
+    return whole
 
 
 def is_wording(column: "pd.Series[Any]", numbers: float = 0.5) -> bool:

@@ -19,7 +19,7 @@ from altmin.core.symmetric import averaged
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_text, storable_labels
 from altmin.io.measurements import Measurements
-from altmin.io.tables import as_frame, numeric_array
+from altmin.io.tables import as_frame, numeric_array, with_columns
 from altmin.mixture.describe import Fitted, describe
 from altmin.mixture.em import Mixtures, Rule, packed, unpacked
 from altmin.mixture.inputs import row_weights
@@ -193,16 +193,10 @@ class Model:
                 f"probability_{name}": own
                 for name, own in zip(self.components, chances.T, strict=True)
             }
-        whole = (
-            pd.DataFrame(table.values, columns=self.columns)
-            if table.frame is None
-            else table.frame.copy()
+        given = (
+            pd.DataFrame(table.values, columns=self.columns) if table.frame is None else table.frame
         )
-        for name, column in added.items():
-            while name in whole.columns:
-                name += "_"
-            whole[name] = column
-        return whole
+        return with_columns(given, added)
 
     def impute(self, data: Any, *, return_std: bool = False) -> Any:
         """`data` with each gap's conditional mean. The deviations are 0 at observed cells."""
@@ -214,15 +208,7 @@ class Model:
                 at, (means, variances) = rows[chunk.index], chunk.fills()
                 filled[at] = np.where(missing[at], means + self._centre, filled[at])
                 deviations[at] = np.sqrt(variances)
-        if table.frame is None:
-            filled, deviations = (array.reshape(np.shape(data)) for array in (filled, deviations))
-            return (filled, deviations) if return_std else filled
-        whole = table.frame.copy()
-        for j in np.flatnonzero(missing.any(axis=0)).tolist():
-            whole.isetitem(table.positions[j], filled[:, j])
-        return (
-            (whole, pd.DataFrame(deviations, whole.index, table.columns)) if return_std else whole
-        )
+        return table.filled(filled, deviations if return_std else None, data)
 
     def simulate(self, n: int, *, seed: int = 0, return_components: bool = False) -> Any:
         """`n` independent rows."""

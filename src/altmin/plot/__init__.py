@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from altmin.plot.completion import held_out_path
     from altmin.plot.correlation import repair_changes
     from altmin.plot.covariance import matrix_fit
     from altmin.plot.files import save
@@ -18,6 +19,7 @@ __all__ = [
     "clusters",
     "covariance_curve",
     "directional_curves",
+    "held_out_path",
     "matrix_fit",
     "prediction_map",
     "repair_changes",
@@ -33,6 +35,7 @@ __getattr__ = lazy_names(
         "clusters": "mixture",
         "covariance_curve": "spatial",
         "directional_curves": "spatial",
+        "held_out_path": "completion",
         "matrix_fit": "covariance",
         "prediction_map": "maps",
         "repair_changes": "correlation",

@@ -1,0 +1,268 @@
+"""`altmin completion`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from altmin.cli import options
+from altmin.cli.running import (
+    check_model_path,
+    check_paths,
+    deliver,
+    finish,
+    interruptible,
+    load_model,
+    reported,
+    show,
+)
+from altmin.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Ratings, purchases, and tables with holes.")
+
+Ratings = Annotated[Path, typer.Argument(help="A row for each user, item and value.")]
+ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin completion fit --out`.")]
+User = Annotated[str | None, typer.Option(help="The column of users.")]
+Item = Annotated[str | None, typer.Option(help="The column of items.")]
+Value = Annotated[str | None, typer.Option(help="The column of values, or 'none' to count rows.")]
+Length = Annotated[int, typer.Option("-n", "--n", help="The length of each list.")]
+Seed = Annotated[int, typer.Option(min=0, help="For the held-out entries and the start.")]
+
+
+def _listed(what: str) -> Any:
+    return typer.Option(help=f"{what}: ids such as a,b,c, or a file with one on each line.")
+
+
+def _number(text: str, kind: type) -> Any:
+    """Anything else goes on to the library, which takes "auto" and names what it refuses."""
+    try:
+        return kind(text)
+    except ValueError:
+        return text
+
+
+def _roles(user: str | None, item: str | None, value: str | None) -> dict[str, Any]:
+    return {"user": user, "item": item, "value": False if value == "none" else value}
+
+
+def _records(path: Path, reading: dict[str, Any]) -> Any:
+    from altmin.io.reader import read_table
+
+    return read_table(path, records=True, **options.reading_options(reading))
+
+
+def _files(*lists: str | None) -> list[Path | None]:
+    return [Path(own) for own in lists if own and len(own) < 250 and Path(own).is_file()]
+
+
+def _ids(listed: str | None, column: str | None) -> list[str] | None:
+    """A file's first line may name the `column`."""
+    if listed is None:
+        return None
+    if not _files(listed):
+        if Path(listed).suffix.lower() in (".csv", ".tsv", ".txt"):
+            raise InputError(f"There is no file {listed}.")
+        return listed.split(",")
+    from altmin.io.reader import read_table
+
+    table = read_table(listed, header=False, separator="\t" if listed.endswith(".txt") else None)
+    ids: list[str] = table.iloc[:, 0].tolist()
+    return ids[1:] if ids[0] in (column, "user", "item", "id") else ids
+
+
+@app.command()
+@options.with_reading(sites=False)
+def fit(
+    ratings: Ratings,
+    implicit: Annotated[
+        bool | None,
+        typer.Option(
+            "--implicit/--explicit", help="Counts of events, or ratings.", show_default=False
+        ),
+    ] = None,
+    rank: Annotated[str, typer.Option(help="A whole number, or auto.")] = "auto",
+    regularization: Annotated[str, typer.Option(help="A number, or auto.")] = "auto",
+    confidence: Annotated[str, typer.Option(help="The weight of a usual count, or auto.")] = "auto",
+    method: Annotated[str, typer.Option(help="als or sgd.")] = "als",
+    user: User = None,
+    item: Item = None,
+    value: Value = None,
+    weights: Annotated[str | None, typer.Option(help="The column that weights the rows.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="float32 or float64.")] = None,
+    as_json: options.Json = False,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    tol: Annotated[float, options.TOL] = 3e-3,
+    max_sweeps: options.MaxSweeps = 300,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Fit a low-rank model, choosing its rank and penalty unless they are given."""
+    with reported():
+        with interruptible():
+            import altmin
+
+            check_paths([ratings], out, plot)
+            check_model_path(out, "`recommend` and `predict` then write tables")
+            model = altmin.completion.fit(
+                _records(ratings, reading),
+                rank=_number(rank, int),
+                regularization=_number(regularization, float),
+                confidence=_number(confidence, float),
+                implicit=implicit,
+                method=method,
+                **_roles(user, item, value),
+                sample_weight=weights,
+                dtype=dtype,
+                tol=tol,
+                max_sweeps=max_sweeps,
+                progress=True,
+                seed=seed,
+            )
+        if out is not None:
+            model.save(out)
+        if plot is not None:
+            altmin.plot.save(altmin.plot.held_out_path(model), plot)
+    finish(model, as_json)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def predict(
+    model: ModelFile,
+    pairs: Annotated[Path, typer.Argument(help="A row for each user and item.")],
+    std: Annotated[bool, typer.Option("--std", help="Add the deviation of a new rating.")] = False,
+    user: User = None,
+    item: Item = None,
+    out: options.TableOut = None,
+    **reading: Any,
+) -> None:
+    """Add a prediction to each row."""
+    with reported():
+        with interruptible():
+            from altmin.io.tables import with_columns
+
+            check_paths([model, pairs], out, None, is_table=True)
+            fitted, table = load_model(model, "completion"), _records(pairs, reading)
+            found = fitted.predict(*fitted.pairs_in(table, user=user, item=item), return_std=std)
+            table = with_columns(table, {own.name: own for own in (found if std else [found])})
+        deliver(table, out)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def recommend(
+    model: ModelFile,
+    users: Annotated[str | None, _listed("By default all")] = None,
+    n: Length = 10,
+    allow: Annotated[str | None, _listed("Only these items")] = None,
+    deny: Annotated[str | None, _listed("Never these items")] = None,
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", help="Also their own items.")
+    ] = False,
+    fold_in: Annotated[
+        Path | None, typer.Option(help="Ratings of new users, who get the lists.")
+    ] = None,
+    out: options.TableOut = None,
+    **reading: Any,
+) -> None:
+    """List each user's best unseen items."""
+    with reported():
+        with interruptible():
+            check_paths([model, fold_in, *_files(users, allow, deny)], out, None, is_table=True)
+            fitted = load_model(model, "completion")
+            names = fitted.report.columns
+            chosen = _ids(users, names.get("user"))
+            if fold_in is not None:
+                fitted = fitted.fold_in(table := _records(fold_in, reading))
+                chosen = chosen or fitted.pairs_in(table)[0].unique()
+            lists = fitted.recommend(
+                chosen,
+                n,
+                allow=_ids(allow, names.get("item")),
+                deny=_ids(deny, names.get("item")),
+                include_seen=include_seen,
+            )
+        deliver(lists, out)
+
+
+@app.command()
+def similar(
+    model: ModelFile,
+    items: Annotated[str | None, _listed("By default all")] = None,
+    n: Length = 10,
+    out: options.TableOut = None,
+) -> None:
+    """List the items most like each one."""
+    with reported():
+        with interruptible():
+            check_paths([model, *_files(items)], out, None, is_table=True)
+            fitted = load_model(model, "completion")
+            lists = fitted.similar(_ids(items, fitted.report.columns.get("item")), n)
+        deliver(lists, out)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def evaluate(
+    model: ModelFile,
+    ratings: Ratings,
+    n: Length = 10,
+    split: Annotated[str | None, typer.Option(help="random or time: fit anew to the rest.")] = None,
+    share: Annotated[float, typer.Option(help="How much a split holds out.")] = 0.2,
+    time: Annotated[str | None, typer.Option(help="The column of times.")] = None,
+    user: User = None,
+    item: Item = None,
+    value: Value = None,
+    as_json: options.Json = False,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Score a model on ratings that it has not seen, beside a baseline."""
+    with reported(), interruptible():
+        import altmin
+
+        scores = altmin.completion.evaluate(
+            load_model(model, "completion"),
+            _records(ratings, reading),
+            n,
+            split=split,
+            share=share,
+            time=time,
+            seed=seed,
+            **_roles(user, item, value),
+        )
+    show(scores, as_json)
+
+
+@app.command()
+@options.with_reading(sites=False)
+def impute(
+    table: Annotated[Path, typer.Argument(help="Rows × variables. An empty cell is missing.")],
+    columns: options.Columns = None,
+    out: options.TableOut = None,
+    std_out: Annotated[Path | None, typer.Option(help="A table of the deviations.")] = None,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Fill a table's gaps. Its other cells stay as they are."""
+    with reported():
+        with interruptible():
+            import pandas as pd
+
+            import altmin
+
+            check_paths([table], out, None, std_out, is_table=True)
+            data = options.read_main(table, reading)
+            found = altmin.completion.impute(
+                data,
+                columns=None if columns is None else columns.split(","),
+                return_std=std_out is not None,
+                progress=True,
+                seed=seed,
+            )
+        filled, deviations = (found, None) if std_out is None else found
+        is_named = isinstance(data, pd.DataFrame) and data.columns.dtype.kind == "O"
+        deliver(pd.DataFrame(filled), out, header=is_named)
+        if std_out is not None:
+            deliver(pd.DataFrame(deviations), std_out, quiet=out is None, header=is_named)

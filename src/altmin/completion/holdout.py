@@ -1,0 +1,75 @@
+"""Entries set aside to judge a fit on the rest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from altmin.completion import metrics
+from altmin.completion.als import Problem
+from altmin.completion.factors import Factors
+from altmin.completion.sparse import Entries
+from altmin.core.arrays import FloatArray
+
+_MOST_HELD, LIST_LENGTH = 200_000, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """`limits` are those of the ratings' scale, in standard deviations."""
+
+    training: Problem
+    held: Entries
+    limits: tuple[float, float]
+
+    @classmethod
+    def of(cls, entries: Entries, implicit: bool, limits: tuple[float, float], seed: int) -> Self:
+        """A tenth of the entries, or fewer where that many would only cost time."""
+        generator, n = np.random.default_rng(seed), len(entries)
+        count = max(n // 10, min(n // 4, 50))
+        places = np.sort(
+            generator.choice(
+                n, count if implicit else min(count, _MOST_HELD), replace=False, shuffle=False
+            )
+        )
+        if implicit:
+            # Ranking for a user meets every item, so only as many users as cost a sweep or two.
+            share = max(4000, 100 * n / entries.n_items) / entries.shape[0]
+            owners = np.searchsorted(entries.rows.starts, places, side="right") - 1
+            places = places[(generator.random(entries.shape[0]) < share)[owners]]
+        training, held = entries.split(places)
+        return cls(Problem(training, implicit), held, limits)
+
+    @cached_property
+    def owners(self) -> Any:
+        return self.held.owners()
+
+    def residuals(self, factors: Factors) -> FloatArray:
+        scores = factors.scores(self.owners, self.held.rows.columns)
+        return np.asarray(self.held.rows.values - np.clip(scores, *self.limits))
+
+    def error(self, factors: Factors) -> float:
+        """The RMSE, or minus the NDCG for implicit feedback."""
+        if not self.training.implicit:
+            return float(
+                np.sqrt(np.average(self.residuals(factors) ** 2, weights=self.held.weights))
+            )
+        users, owners, wanted = np.unique(self.owners, return_inverse=True, return_counts=True)
+        found, _ = metrics.ranked(
+            factors, self.training.entries, users.astype(np.intp), LIST_LENGTH, implicit=True
+        )
+        is_hit = metrics.hits(found, owners, self.held.rows.columns)
+        return -metrics.recall_and_ndcg(is_hit, wanted, LIST_LENGTH)[1]
+
+    def squares_by_rank(self, factors: Factors) -> FloatArray:
+        """The mean squared error of the first 1, 2, … components."""
+        sums, rows, weights = np.zeros(factors.rank), self.held.rows, self.held.weights
+        for first in range(0, len(self.held), step := 2**18 // factors.rank):
+            part = slice(first, first + step)
+            users, items = self.owners[part], rows.columns[part]
+            scores = (factors.users[users] * factors.items[items])[:, : factors.rank]
+            scores[:, 0] += factors.user_biases[users] + factors.item_biases[items] + factors.mean
+            errors = np.clip(np.cumsum(scores, axis=1), *self.limits) - rows.values[part, None]
+            sums += np.einsum("i,ij->j", weights[part], errors**2)
+        return np.asarray(sums / weights.sum())

@@ -1,0 +1,79 @@
+"""`completion.impute`."""
+
+from typing import Any
+
+import numpy as np
+
+from altmin.completion.filling import standard_fills
+from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.convergence import Callback, Controls
+from altmin.core.errors import DataWarning, InputError, listing, require_count, warn
+from altmin.core.resources import require_memory
+from altmin.io.measurements import Measurements
+
+
+def impute(
+    table: Any,
+    *,
+    columns: Any = None,
+    return_std: bool = False,
+    tol: float = 3e-3,
+    max_sweeps: int = 300,
+    accelerate: bool = True,
+    progress: bool = False,
+    callback: Callback | None = None,
+    seed: int = 0,
+) -> Any:
+    """`table` with its gaps filled. Observed cells, text and identifiers stay as they are.
+
+    The columns may be in any units. An empty row gets the columns' means. An empty column gets
+    each row's average if all other columns are alike in level and spread, and else stays empty.
+    The deviations are those of the filled values, and 0 at observed cells.
+    """
+    controls = Controls(tol, max_sweeps, accelerate, progress, callback)
+    require_count("`seed`", seed, least=0)
+    data = Measurements.of(table, columns, "the table")
+    values = data.values
+    require_memory(100 * values.size, f"Filling {len(values):,} × {values.shape[1]:,} cells")
+    is_seen = ~np.isnan(values)
+    if not is_seen.any():
+        raise InputError("The table has no values at all.")
+    counts = np.maximum(is_seen.sum(axis=0), 1)
+    # Measured from one of its own values, a constant column is exactly zero.
+    origins = np.nan_to_num(values[is_seen.argmax(axis=0), np.arange(values.shape[1])])
+    means = np.nansum(values - origins, axis=0) / counts
+    centred = values - origins - means
+    spreads = np.sqrt(np.nansum(centred**2, axis=0) / counts)
+
+    varies = spreads > 0
+    used = np.ix_(is_seen[:, varies].any(axis=1), varies)
+    fills, variances = np.zeros(values.shape), np.ones(values.shape)
+    if np.count_nonzero(varies) > 1 and not is_seen[used].all():
+        fills[used], variances[used] = standard_fills(
+            centred[used] / spreads[varies], return_std, controls, seed
+        )
+    filled = np.where(is_seen, values, origins + means + spreads * fills)
+    deviations = np.where(is_seen, 0, spreads * np.sqrt(variances))
+    if n_empty := np.count_nonzero(~is_seen.any(axis=1)):
+        warn(f"{n_empty:,} of the rows have no values, and get the columns' means.", DataWarning)
+    if (is_empty := np.asarray(~is_seen.any(axis=0))).any():
+        _fill_empty_columns(data, is_empty, filled, deviations)
+    return data.filled(filled, deviations if return_std else None, table)
+
+
+def _fill_empty_columns(
+    data: Measurements, is_empty: BoolArray, filled: FloatArray, deviations: FloatArray
+) -> None:
+    others = filled[:, ~is_empty]
+    spreads = others.std(axis=0)
+    low, high = np.quantile(spreads, [0.1, 0.9])
+    is_alike = len(spreads) > 2 and high <= 5 * low and others.mean(axis=0).std() <= 2 * high
+    filled[:, is_empty] = others.mean(axis=1, keepdims=True) if is_alike else np.nan
+    deviations[:, is_empty] = others.std(axis=1, keepdims=True) if is_alike else np.nan
+    fate = (
+        "They get each row's average" if is_alike else "Their units are unknown, so they stay empty"
+    )
+    warn(
+        f"The columns {listing(np.array(data.names)[is_empty])} have no values. {fate}.",
+        DataWarning,
+    )

@@ -1,0 +1,355 @@
+"""A fitted low-rank model."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from altmin.completion import folding, metrics, storage, top
+from altmin.completion.als import Settings
+from altmin.completion.factors import Factors
+from altmin.completion.holdout import Holdout
+from altmin.completion.ids import Ids
+from altmin.completion.ratings import Ratings
+from altmin.completion.report import Report, describe
+from altmin.completion.roles import roles_in, table_of
+from altmin.completion.scale import Scale
+from altmin.completion.sparse import Entries
+from altmin.completion.spread import Spread
+from altmin.completion.training import validated
+from altmin.core.arrays import FloatArray, IntArray
+from altmin.core.convergence import Convergence
+from altmin.core.errors import DataWarning, InputError, require_count, warn
+from altmin.core.resources import require_memory
+from altmin.io.archive import write_archive
+from altmin.io.labels import find_labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A rating is `mean` + the user's bias + the item's bias + the product of their factors.
+
+    For implicit feedback the product alone is a preference, from about 0 to 1. The fields are the
+    fit's own, without units; the properties are in those of the data.
+    """
+
+    kind: ClassVar[str] = "completion"
+
+    user_ids: Ids
+    item_ids: Ids
+    factors: Factors
+    entries: Entries
+    settings: Settings
+    scale: Scale
+    typical_root_weight: float
+    report: Report
+
+    @property
+    def users(self) -> "pd.Index[Any]":
+        return self.user_ids.labels
+
+    @property
+    def items(self) -> "pd.Index[Any]":
+        return self.item_ids.labels
+
+    @property
+    def implicit(self) -> bool:
+        return self.scale.implicit
+
+    @property
+    def rank(self) -> int:
+        return self.settings.rank
+
+    @property
+    def regularization(self) -> float:
+        return self.settings.regularization
+
+    @property
+    def confidence(self) -> float | None:
+        return self.settings.confidence or None
+
+    @property
+    def convergence(self) -> Convergence:
+        return self.report.convergence
+
+    @property
+    def _unit(self) -> float:
+        return 1.0 if self.implicit else self.scale.unit
+
+    @property
+    def mean(self) -> float:
+        return self.scale.centre + self._unit * self.factors.mean
+
+    @property
+    def user_factors(self) -> FloatArray:
+        """In the order of `users`, with the strongest component first."""
+        return self.factors.users[:, : self.rank] * math.sqrt(self._unit)
+
+    @property
+    def item_factors(self) -> FloatArray:
+        return self.factors.items[:, : self.rank] * math.sqrt(self._unit)
+
+    @property
+    def user_biases(self) -> FloatArray:
+        return self.factors.user_biases * self._unit
+
+    @property
+    def item_biases(self) -> FloatArray:
+        return self.factors.item_biases * self._unit
+
+    @property
+    def held_out(self) -> float | None:
+        """The RMSE, or NDCG at 10, on the entries that chose the settings. None if none did."""
+        found = self.report.validation
+        return None if found is None else abs(found.error) * self._unit
+
+    @property
+    def baseline(self) -> float | None:
+        """The same for the biases alone, or for popularity."""
+        found = self.report.validation
+        return None if found is None else abs(found.baseline_error) * self._unit
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The settings that were tried, in order, with their `held_out` scores."""
+        trials = [] if self.report.validation is None else self.report.validation.path
+        table = pd.DataFrame(
+            trials, columns=["rank", "regularization", "confidence", "sweeps", "error"]
+        )
+        table["held_out"] = table.pop("error").abs() * self._unit
+        return table if self.implicit else table.drop(columns="confidence")
+
+    @cached_property
+    def _spread(self) -> Spread:
+        found = self.report.validation
+        if found is None:
+            holdout = Holdout.of(self.entries, False, self.scale.limits, self.report.seed)
+            if not len(holdout.held):
+                raise InputError("Deviations come from held-out ratings, and there are too few.")
+            found = validated(holdout, self.settings, [], self.report.seed)[2]
+        assert found.spread is not None
+        return found.spread
+
+    def names_in(self, table: Any, **given: Any) -> dict[str, Any]:
+        """The roles' columns: as `given`, else as at the fit if `table` has those names."""
+        known: dict[str, Any] = {role: self.report.columns.get(role, False) for role in given}
+        wanted = [name for name in known.values() if name is not False]
+        if not (known["user"] and (find_labels(wanted, table_of(table).columns) >= 0).all()):
+            known = {
+                role: False if role == "value" and not name else None
+                for role, name in known.items()
+            }
+        return {role: known[role] if name is None else name for role, name in given.items()}
+
+    def pairs_in(self, table: Any, *, user: Any = None, item: Any = None) -> tuple[Any, Any]:
+        """The columns of users and of items."""
+        frame = table_of(table)
+        places = roles_in(frame, self.names_in(frame, user=user, item=item))
+        return frame.iloc[:, places["user"]], frame.iloc[:, places["item"]]
+
+    def _warn_of(self, fate: str, **counts: int) -> None:
+        parts = [
+            f"{count:,} {what[: -1 if count == 1 else None]}"
+            for what, count in counts.items()
+            if count
+        ]
+        if parts:
+            warn(f"The model does not know {' and '.join(parts)}. {fate}", DataWarning)
+
+    @property
+    def _fallback(self) -> str:
+        return f"They get {'popularity' if self.implicit else 'the biases'} alone."
+
+    def scores(self, users: Any, items: Any) -> FloatArray:
+        """`predict`, by position. A stranger's is −1."""
+        scores = self.factors.scores(users, items)
+        if self.implicit:
+            is_cold = ((users < 0) | (self.entries.users.counts[users] == 0)) & (items >= 0)
+            scores[is_cold] = metrics.popularity(self.entries)[items[is_cold]]
+        return self.scale.predictions(scores)
+
+    def predict(self, users: Any, items: Any = None, *, return_std: bool = False) -> Any:
+        """Pair by pair; one id goes with each of the others. `users` may be a table of both.
+
+        The deviation is that of a new rating.
+        """
+        if return_std and self.implicit:
+            raise InputError("Implicit feedback gives preferences to rank by, with no deviation.")
+        if items is None:
+            users, items = self.pairs_in(users)
+        asked = self.user_ids.listed(users), self.item_ids.listed(items)
+        if len(asked[0]) != len(asked[1]) and 1 not in map(len, asked):
+            raise InputError(f"There are {len(asked[0]):,} users but {len(asked[1]):,} items.")
+        (i, new_users), (j, new_items) = (
+            self.user_ids.find(asked[0], "user"),
+            self.item_ids.find(asked[1], "item"),
+        )
+        self._warn_of(self._fallback, users=new_users, items=new_items)
+        i, j = np.broadcast_arrays(i, j)
+        results: list[Any] = [self.scores(i, j)]
+        if return_std:
+            counts = self.entries.users.counts[i] * (i >= 0), self.entries.item_counts[j] * (j >= 0)
+            results.append(self._unit * self._spread.deviations(*counts))
+        series = [
+            own for own in (users, items) if isinstance(own, pd.Series) and len(own) == len(i)
+        ]
+        if series:
+            results = [
+                pd.Series(own, series[0].index, name=name)
+                for own, name in zip(results, ("prediction", "std"), strict=False)
+            ]
+        elif self.user_ids.is_one(users) and self.item_ids.is_one(items):
+            results = [float(own[0]) for own in results]
+        return tuple(results) if return_std else results[0]
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        include_seen: bool = False,
+    ) -> pd.DataFrame:
+        """The `n` best items for one user, several, or all: user, item, score, rank.
+
+        Only items in `allow`, if it is given, and none in `deny`.
+        """
+        require_count("`n`", n, least=1)
+        is_allowed = np.full(len(self.items), allow is None)
+        for listed, state in ((allow, True), (deny, False)):
+            if listed is not None:
+                places, unknown = self.item_ids.find(self.item_ids.listed(listed), "item")
+                self._warn_of(f"They are in `{'allow' if state else 'deny'}`.", items=unknown)
+                is_allowed[places[places >= 0]] = state
+        labels, places = self._chosen(self.user_ids, users, "user", self._fallback, n)
+        found, scores = metrics.ranked(
+            self.factors,
+            self.entries,
+            places,
+            n,
+            implicit=self.implicit,
+            allowed=np.flatnonzero(is_allowed),
+            with_seen=include_seen,
+        )
+        return self._lists(("user", "item"), labels, found, self.scale.predictions(scores))
+
+    def similar(self, items: Any = None, n: int = 10) -> pd.DataFrame:
+        """The `n` items whose factors have the largest cosine: item, similar, score, rank.
+
+        An item with under five entries points in a direction of chance, and keeps a fifth of its
+        cosine for each.
+        """
+        require_count("`n`", n, least=1)
+        labels, places = self._chosen(self.item_ids, items, "item", "They get no list.", n)
+        trust = np.minimum(self.entries.item_counts / 5, 1)
+        found, scores = top.nearest(
+            self.factors.items[:, : self.rank], trust, places[places >= 0], n
+        )
+        return self._lists(("item", "similar"), labels[places >= 0], found, scores)
+
+    def _chosen(self, ids: Ids, wanted: Any, what: str, fate: str, n: int) -> tuple[Any, IntArray]:
+        labels, places = ids.labels, np.arange(len(ids))
+        if wanted is not None:
+            labels = pd.Index(ids.listed(wanted), tupleize_cols=False)
+            places, unknown = ids.find(labels.to_series(), what)
+            self._warn_of(fate, **{f"{what}s": unknown})
+        require_memory(
+            100 * len(places) * min(n, len(self.items)), f"{len(places):,} lists of {n:,}"
+        )
+        return labels, places.astype(np.intp)
+
+    def _lists(
+        self, names: tuple[str, str], labels: Any, found: Any, scores: FloatArray
+    ) -> pd.DataFrame:
+        rows, places = np.nonzero(is_found := found >= 0)
+        columns = labels[rows], self.items[found[is_found]], scores[is_found], places + 1
+        return pd.DataFrame(dict(zip((*names, "score", "rank"), columns, strict=True)), copy=False)
+
+    def fold_in(
+        self,
+        ratings: Any,
+        *,
+        user: Any = None,
+        item: Any = None,
+        value: Any = None,
+        sample_weight: Any = None,
+    ) -> "Model":
+        """A new model that also knows these users. A known user's rows join the earlier ones."""
+        new = Ratings.of(
+            ratings, self.names_in(ratings, user=user, item=item, value=value), sample_weight
+        )
+        if "value" not in new.names and not self.implicit:
+            raise InputError("There is no column of values.")
+        items = self.item_ids.positions(new.items.labels)[new.item_codes]
+        self._warn_of(
+            f"Their {np.count_nonzero(items < 0):,} rows are left out; only a fit learns items.",
+            items=len(np.unique(new.item_codes[items < 0])),
+        )
+        users = self.user_ids.positions(new.users.labels)
+        is_new = users < 0
+        users[is_new] = len(self.users) + np.arange(np.count_nonzero(is_new))
+        ids = Ids(self.users.append(new.users.labels[is_new])) if is_new.any() else self.user_ids
+        new = replace(
+            new, users=ids, items=self.item_ids, user_codes=users[new.user_codes], item_codes=items
+        )
+        new = new.part(items >= 0)
+        entries, changed = folding.joined(self.entries, new, self.scale)
+        factors = folding.refitted(
+            self.factors,
+            changed,
+            np.unique(new.user_codes),
+            self.settings,
+            self.typical_root_weight,
+        )
+        return replace(self, user_ids=ids, factors=factors, entries=entries)
+
+    def summary(self) -> str:
+        """The settings, the held-out score beside a baseline's, and what each rule touched."""
+        return describe(self.to_dict(), self.report)
+
+    def __repr__(self) -> str:
+        n_users, n_items = self.entries.shape
+        return f"<completion.Model: {n_users:,} users × {n_items:,} items, rank {self.rank}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain values."""
+        names = ("implicit", "rank", "regularization", "confidence", "mean", "held_out", "baseline")
+        return {
+            "n_users": len(self.users),
+            "n_items": len(self.items),
+            "n_entries": len(self.entries),
+            **{name: getattr(self, name) for name in names},
+            "path": self.path.to_dict("records"),
+            **{name: own for name, own in self.report.to_dict().items() if name != "validation"},
+        }
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, with its entries, to one NPZ file, which `altmin.load` opens."""
+        header = {
+            "settings": asdict(self.settings),
+            "scale": asdict(self.scale),
+            "typical_root_weight": self.typical_root_weight,
+            "report": self.report.to_dict(),
+        }
+        arrays = storage.arrays_of(self.factors, self.entries)
+        for name, ids in (("users", self.user_ids), ("items", self.item_ids)):
+            stored = ids.stored()
+            (header if isinstance(stored, list) else arrays)[name] = stored
+        write_archive(path, self.kind, header, arrays)
+
+    @classmethod
+    def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        """The inverse of `save`, given what `altmin.load` read."""
+        users, items = (Ids(pd.Index({**arrays, **header}[name])) for name in ("users", "items"))
+        settings = Settings(**header["settings"])
+        factors, entries = storage.restored(arrays, (len(users), len(items)), settings.rank)
+        scale, report = Scale(**header["scale"]), Report.from_dict(header["report"])
+        return cls(
+            users, items, factors, entries, settings, scale, header["typical_root_weight"], report
+        )

@@ -1,0 +1,127 @@
+"""From a table of (user, item, value) rows to checked entries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from altmin.completion.ids import Ids
+from altmin.completion.roles import roles_in, table_of
+from altmin.completion.sparse import Entries, grouped, merged, transposed
+from altmin.core.arrays import RealArray
+from altmin.core.errors import InputError
+from altmin.io.labels import label_text
+from altmin.io.measurements import Measurements
+from altmin.io.tables import numeric_columns
+
+
+@dataclass(frozen=True)
+class Touched:
+    """How many rows there were, and how many each rule applied to."""
+
+    rows: int
+    zeros: int
+    repeats: int
+    cancelled: int
+    weightless: int
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Row by row. `names` are the columns that were used; with no "value", each row counts once."""
+
+    users: Ids
+    items: Ids
+    user_codes: Any
+    item_codes: Any
+    values: RealArray
+    weights: RealArray
+    names: dict[str, str]
+    n_weightless: int = 0
+
+    @classmethod
+    def of(cls, ratings: Any, given: Mapping[str, Any], sample_weight: Any = None) -> Self:
+        frame = table_of(ratings)
+        if not len(frame):
+            raise InputError("There are no ratings: the matrix has no stored entries.")
+        apart = {"weight": sample_weight} if isinstance(sample_weight, str) else {}
+        places = roles_in(frame, {**given, **apart})
+        columns = {role: frame.iloc[:, place] for role, place in places.items()}
+        if sparse.issparse(ratings):
+            users, items = (Ids(pd.RangeIndex(count)) for count in cast(Any, ratings).shape)
+            user_codes, item_codes = (columns[role].to_numpy(np.int32) for role in ("user", "item"))
+            names = {"value": "value"}
+        else:
+            users, user_codes = Ids.of(columns["user"], "user")
+            items, item_codes = Ids.of(columns["item"], "item")
+            names = {role: label_text(column.name) for role, column in columns.items()}
+        values: RealArray = (
+            _numbers(columns["value"]) if "value" in columns else np.ones(len(frame), np.int8)
+        )
+        whole = cls(users, items, user_codes, item_codes, values, np.empty(0), names)
+        if sample_weight is None:
+            return whole
+        weights = _numbers(
+            pd.Series(
+                Measurements(values, frame).per_row(sample_weight, "`sample_weight`"),
+                name="sample_weight",
+            )
+        )
+        if weights.min() < 0 or not weights.any():
+            raise InputError(
+                f"Row {weights.argmin() + 1:,} has the weight {weights.min()}. "
+                "None may be negative, and some must be positive."
+            )
+        kept = replace(whole, weights=weights).part(weights > 0)
+        return replace(kept, n_weightless=len(values) - len(kept.values))
+
+    def part(self, is_kept: Any) -> Self:
+        """Some of the rows, with all of the ids."""
+        if is_kept.all():
+            return self
+        arrays = {
+            name: getattr(self, name) for name in ("user_codes", "item_codes", "values", "weights")
+        }
+        return replace(self, **{name: own[is_kept] for name, own in arrays.items() if len(own)})
+
+    def entries(
+        self, implicit: bool, dtype: Any = float, origin: float = 0.0, unit: float = 1.0
+    ) -> tuple[Entries, Touched]:
+        """One entry for each pair, with its value measured from `origin` in that `unit`."""
+        values = np.empty(len(self.values), dtype)
+        for first in range(0, len(values), step := 2**18):
+            part = slice(first, first + step)
+            values[part] = (self.values[part].astype(float) - origin) / unit
+        weights = self.weights.astype(dtype)
+        if implicit and len(weights):
+            values, weights = values * weights, weights[:0]
+        # Writable and contiguous, so that the kernels are compiled for one kind of array.
+        keys, columns = (
+            np.require(own, requirements=["C", "W"]) for own in (self.item_codes, self.user_codes)
+        )
+        rows = grouped(keys, len(self.items), columns, values, weights)
+        del values, weights
+        rows, repeats, cancelled = merged(transposed(rows, len(self.users)), add=implicit)
+        zeros = 0 if implicit else int(np.count_nonzero(self.values == 0))
+        touched = Touched(
+            len(self.values) + self.n_weightless, zeros, repeats, cancelled, self.n_weightless
+        )
+        return Entries(rows, len(self.items)), touched
+
+
+def _numbers(column: "pd.Series[Any]") -> RealArray:
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu"
+    values = (
+        column.to_numpy() if is_plain else numeric_columns(column.to_frame(), "the ratings")[:, 0]
+    )
+    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+        row = int(np.argmin(np.isfinite(values)))
+        fault = "is infinite" if np.isinf(values[row]) else "is empty, or not a number"
+        raise InputError(
+            f"Row {row + 1:,}, column {label_text(column.name)!r} of the ratings {fault}. Every "
+            "row needs a value; for a table with holes, use `completion.impute`."
+        )
+    return values

@@ -1,0 +1,219 @@
+"""The known entries of a matrix, row by row and column by column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from altmin.core.arrays import BoolArray, FloatArray, IntArray, RealArray
+from altmin.core.gaps import starts_of
+from altmin.core.jit import lean_kernel
+from altmin.core.lanes import prefetch
+from altmin.core.threads import in_parts
+
+# Sums are taken block by block, whatever the number of threads, so that they round alike.
+_BLOCK_COST, _ROW_COST = 2**13, 12
+
+
+class Rows(NamedTuple):
+    """Row i owns the entries from `starts[i]` up to `starts[i + 1]`. No `weights` means ones."""
+
+    starts: IntArray
+    columns: Any
+    values: RealArray
+    weights: RealArray
+
+
+def grouped(keys: Any, count: int, columns: Any, values: RealArray, weights: RealArray) -> Rows:
+    """Entries by their `keys`, each row's in their given order."""
+    return _sorted(keys, count, np.empty(0, np.intp), columns, values, weights)
+
+
+def transposed(rows: Rows, n_columns: int) -> Rows:
+    """The same entries by column, each column's in the order of their rows."""
+    return _sorted(rows.columns, n_columns, rows.starts, rows.columns, rows.values, rows.weights)
+
+
+def _sorted(keys: Any, count: int, owners: IntArray, *payload: Any) -> Rows:
+    """A counting sort. Each thread takes a stretch of the entries, and has its own places."""
+
+    def counted(first: int, end: int) -> tuple[int, IntArray]:
+        counts = np.zeros(count, np.intp)
+        _count(keys[first:end], counts)
+        return first, counts
+
+    parts = dict(in_parts(counted, len(keys), 30 * len(keys)))
+    starts = starts_of(np.sum(list(parts.values()), axis=0))
+    places, taken = {}, starts[:-1]
+    for first, counts in parts.items():
+        places[first], taken = taken.copy(), taken + counts
+    out = Rows(starts, *map(np.empty_like, payload))
+    source = Rows(owners, *payload)
+    in_parts(
+        lambda first, end: _scatter(keys, source, first, end, places[first], out),
+        len(keys),
+        30 * len(keys),
+    )
+    return out
+
+
+@lean_kernel
+def _count(keys: Any, counts: IntArray) -> None:
+    for key in keys:
+        counts[key] += 1
+
+
+@lean_kernel
+def _scatter(keys: Any, source: Rows, first: int, end: int, places: IntArray, out: Rows) -> None:
+    """If `source` has starts, an entry's new column is the row that it came from."""
+    owner = 0
+    for e in range(first, end):
+        ahead = places[keys[min(e + 16, end - 1)]]
+        prefetch(out.columns, (ahead,))
+        prefetch(out.values, (ahead,))
+        place = places[keys[e]]
+        places[keys[e]] = place + 1
+        if len(source.starts):
+            while source.starts[owner + 1] <= e:
+                owner += 1
+            out.columns[place] = owner
+        else:
+            out.columns[place] = source.columns[e]
+        out.values[place] = source.values[e]
+        if len(source.weights):
+            out.weights[place] = source.weights[e]
+
+
+def merged(rows: Rows, *, add: bool) -> tuple[Rows, int, int]:
+    """Without repeats, in place: the last entry holds, or they `add` up and must end above zero.
+
+    Also counts the entries that repeated a pair, and those of pairs that were dropped.
+    """
+    repeats, dropped = _merge(rows, add, 4 * float(np.finfo(rows.values.dtype).eps))
+    return Rows(rows.starts, *(own[: rows.starts[-1]] for own in rows[1:])), repeats, dropped
+
+
+@lean_kernel
+def _merge(rows: Rows, add: bool, rounding: float) -> tuple[int, int]:
+    e = kept = repeats = dropped = 0
+    for row in range(len(rows.starts) - 1):
+        end = rows.starts[row + 1]
+        while e < end:
+            first, net, gross = e, 0.0, 0.0
+            while e < end and rows.columns[e] == rows.columns[first]:
+                net, gross, e = net + rows.values[e], gross + abs(rows.values[e]), e + 1
+            repeats += e - first - 1
+            if add and net <= rounding * gross:
+                dropped += e - first
+                continue
+            rows.columns[kept] = rows.columns[first]
+            rows.values[kept] = net if add else rows.values[e - 1]
+            if len(rows.weights):
+                rows.weights[kept] = rows.weights[e - 1]
+            kept += 1
+        rows.starts[row + 1] = kept
+    return repeats, dropped
+
+
+@lean_kernel
+def _add_weights(rows: Rows, totals: FloatArray) -> None:
+    for row in range(len(totals)):
+        for e in range(rows.starts[row], rows.starts[row + 1]):
+            totals[row] += rows.weights[e]
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The entries by user, or by item."""
+
+    rows: Rows
+
+    @cached_property
+    def counts(self) -> IntArray:
+        return np.diff(self.rows.starts)
+
+    @cached_property
+    def totals(self) -> FloatArray:
+        """Each row's weight."""
+        if not len(self.rows.weights):
+            return self.counts.astype(float)
+        _add_weights(self.rows, totals := np.zeros(len(self.counts)))
+        return totals
+
+    def only(self, chosen: IntArray) -> "Side":
+        """These rows, in order. The others must be empty."""
+        starts = np.append(self.rows.starts[chosen], self.rows.starts[-1])
+        return Side(self.rows._replace(starts=starts))
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.counts.max(initial=0))
+
+    @cached_property
+    def blocks(self) -> IntArray:
+        """Where runs of rows with about equal work start. A long row leaves some of them empty."""
+        costs = self.rows.starts + _ROW_COST * np.arange(len(self.rows.starts))
+        return np.searchsorted(costs, np.append(np.arange(0, costs[-1], _BLOCK_COST), costs[-1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Users × items. Each user's entries are in the order of the items, and none repeats."""
+
+    rows: Rows
+    n_items: int
+
+    @classmethod
+    def of_table(cls, table: FloatArray) -> tuple[Self, IntArray]:
+        """The cells that are not NaN, and their flat places."""
+        places, width = np.flatnonzero(~np.isnan(table)), table.shape[1]
+        starts = np.searchsorted(places, width * np.arange(len(table) + 1))
+        rows = Rows(starts, (places % width).astype(np.int32), table.ravel()[places], np.empty(0))
+        return cls(rows, width), places
+
+    def __len__(self) -> int:
+        return len(self.rows.columns)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.starts) - 1, self.n_items
+
+    @cached_property
+    def users(self) -> Side:
+        return Side(self.rows)
+
+    @cached_property
+    def items(self) -> Side:
+        return Side(transposed(self.rows, self.n_items))
+
+    @cached_property
+    def item_counts(self) -> IntArray:
+        _count(self.rows.columns, counts := np.zeros(self.n_items, np.intp))
+        return counts
+
+    @property
+    def weights(self) -> RealArray:
+        return self.rows.weights if len(self.rows.weights) else np.ones(len(self), np.float32)
+
+    def holds(self, users: Any, items: Any) -> BoolArray:
+        """Which of these pairs have an entry. Position −1 has none."""
+        keys = self.owners().astype(np.intp) * self.n_items + self.rows.columns
+        wanted = users.astype(np.intp) * self.n_items + items
+        found = keys[np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)]
+        return np.asarray((found == wanted) & (items >= 0))
+
+    def owners(self) -> Any:
+        """Each entry's user."""
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.users.counts)
+
+    def split(self, places: IntArray) -> tuple[Self, Self]:
+        """The other entries, and those at these sorted `places`."""
+        is_kept: BoolArray = np.ones(len(self), dtype=bool)
+        is_kept[places] = False
+        starts = np.searchsorted(places, self.rows.starts)
+        kept, held = (
+            Rows(own, *(array[chosen] if len(array) else array for array in self.rows[1:]))
+            for own, chosen in ((self.rows.starts - starts, is_kept), (starts, places))
+        )
+        return type(self)(kept, self.n_items), type(self)(held, self.n_items)

@@ -1,0 +1,83 @@
+"""From entries to factors: the choice of settings, then the fit to everything."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from altmin.completion.als import Problem, Settings, alternate
+from altmin.completion.choice import Choice
+from altmin.completion.factors import Factors
+from altmin.completion.holdout import Holdout
+from altmin.completion.sparse import Entries
+from altmin.completion.spread import Spread
+from altmin.completion.starts import Baseline, eased, renewed, svd_start
+from altmin.core.convergence import Controls, Convergence
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What the held-out entries showed. Errors are those of `Holdout.error`."""
+
+    count: int
+    error: float
+    baseline_error: float
+    path: list[dict[str, Any]]
+    spread: Spread | None
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    settings: Settings
+    factors: Factors
+    convergence: Convergence
+    validation: Validation | None
+
+
+def validated(
+    holdout: Holdout, given: Settings, free: list[str], seed: int, progress: bool = False
+) -> tuple[Settings, Factors, Validation]:
+    """The best settings, and their fit to the entries that are not held out."""
+    choice = Choice(holdout, free, seed, progress)
+    best = choice.best(given)
+    state, implicit = best.state, holdout.training.implicit
+    spread = None if implicit else Spread.of(holdout, state.factors, choice.baseline_error)
+    found = Validation(len(holdout.held), best.error, choice.baseline_error, choice.path, spread)
+    if state.squares[-1] < 1e-8 * state.squares[0]:
+        # More entries may bring dead components to life.
+        factors = renewed(holdout.training, state.factors, state.squares, state.factors.rank, seed)
+        return best.settings, factors, found
+    return best.settings, state.factors, found
+
+
+def train(
+    entries: Entries,
+    limits: tuple[float, float],
+    settings: Settings,
+    free: list[str],
+    method: str,
+    controls: Controls,
+    seed: int,
+) -> Trained:
+    """Choose the `free` settings, if there are entries to spare, and fit."""
+    factors = validation = None
+    if free:
+        holdout = Holdout.of(entries, bool(settings.confidence), limits, seed)
+        if len(holdout.held):
+            settings, factors, validation = validated(
+                holdout, settings, free, seed, controls.progress
+            )
+        del holdout
+    # A copy, so that the model does not keep the entries by item.
+    problem = Problem(replace(entries), bool(settings.confidence))
+    if factors is None or method == "sgd":
+        baseline = Baseline.of(problem)
+        settings = replace(settings, bias_penalties=baseline.penalties)
+        factors, ceiling = svd_start(problem, baseline, settings.rank, settings.confidence, seed)
+        if method == "als":
+            factors = eased(problem, settings, factors, ceiling)
+    if method == "sgd":
+        from altmin.completion.sgd import descend
+
+        _, convergence = descend(problem, settings, factors, controls, seed)
+    else:
+        _, convergence = alternate(problem, settings, factors, controls)
+    return Trained(settings, factors, convergence, validation)
