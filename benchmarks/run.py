@@ -8,6 +8,7 @@ import covariance_fit
 import spatial_use
 import startup
 
+import completion_fit
 import kalman_filter
 import mixture_fit
 import spatial_fit
@@ -27,6 +28,10 @@ GROUPS = {
     "tracking": kalman_filter.tracking,
     "batches": kalman_filter.batches,
     "learning": kalman_filter.learning,
+    "implicit": completion_fit.implicit_sweeps,
+    "ratings": completion_fit.explicit_fits,
+    "real": completion_fit.real_ratings,
+    "huge": completion_fit.huge,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from completion_fit import ratings
 from harness import Row, race
 from kalman_filter import seasonal_series
 from mixture_fit import simulated
@@ -46,6 +47,8 @@ def rows(data):
         series = Path(scratch) / "series.csv"
         np.savetxt(series, seasonal_series(144, 12))
         forecast = ALTMIN, "kalman", "forecast", series, "--season", "12", "--steps", "6"
+        ratings(300, 200, 8000, seed=0).to_csv(stars := Path(scratch) / "stars.csv", index=False)
+        factors = ALTMIN, "completion", "fit", stars
         jobs = {
             "`altmin --help`": (partial(run, ALTMIN, "--help"), 0.5),
             f"`altmin spatial fit`, {folder.name}": (partial(run, *fit), 2.5),
@@ -58,6 +61,8 @@ def rows(data):
             "`altmin mixture fit`, first use": (partial(first_use, *clusters), 25),
             "`altmin kalman forecast`, fit included": (partial(run, *forecast), 2.5),
             "`altmin kalman forecast`, first use": (partial(first_use, *forecast), 25),
+            "`altmin completion fit`, 8,000 rows": (partial(run, *factors), 2.5),
+            "`altmin completion fit`, first use": (partial(first_use, *factors), 25),
         }
         imports = partial(run, sys.executable, "-c", "import numpy, scipy.linalg, pandas")
         (baseline, *times), _ = race(imports, *(job for job, _ in jobs.values()), rounds=4)

@@ -93,7 +93,7 @@ def fit(
     out: options.Out = None,
     plot: options.Plot = None,
     tol: Annotated[float, options.TOL] = 3e-3,
-    max_sweeps: options.MaxSweeps = 300,
+    max_sweeps: options.MaxSweeps = 1000,
     seed: Seed = 0,
     **reading: Any,
 ) -> None:

@@ -23,8 +23,6 @@ from altmin.core.resources import blas_threads_for
 
 #: Below this, a penalty only keeps rows with few entries determined.
 LEAST_REGULARIZATION = 1e-12
-# Overshooting each block's minimum by half takes about half as many sweeps, and still descends.
-_STEPS, _RELAXATION = 2, 1.5
 USERS, ITEMS = 0, 1
 
 
@@ -142,7 +140,7 @@ class Iterate:
     squares: FloatArray
     objective: float
     residual: float
-    relaxation: float
+    count: int
 
     @classmethod
     def at(cls, problem: Problem, settings: Settings, factors: Factors) -> "Iterate":
@@ -150,7 +148,7 @@ class Iterate:
         misfit, _ = problem.solve(factors, settings, USERS, squares)
         norms = float(squares.sum() + problem.gram(factors, USERS).trace())
         objective = misfit + settings.ridge * norms + _bias_penalty(factors, settings)
-        return cls(problem, settings, factors, squares, objective, 1.0, 1.0)
+        return cls(problem, settings, factors, squares, objective, 1.0, 0)
 
     def sweep(self, accelerate: bool) -> "Iterate":
         problem, settings, factors, squares = (
@@ -159,16 +157,21 @@ class Iterate:
             self.factors,
             self.squares,
         )
-        gain = 0.0
+        # Overshooting each block's minimum, by less than double, still descends. A fit that has
+        # proved slow gains from more of that, and from more exact rows.
+        relaxation = min(max(2 - 20 / self.count, 1.5), 1.92) if accelerate and self.count else 1.0
+        steps, gain = min(2 + self.count // 20, 8), 0.0
         for side in (USERS, ITEMS):
-            misfit, own = problem.solve(factors, settings, side, squares, _STEPS, self.relaxation)
+            misfit, own = problem.solve(factors, settings, side, squares, steps, relaxation)
             squares, gain = self._balance(side, squares), gain + own
         factors.centre_biases()
         objective = misfit + 2 * settings.ridge * squares.sum() + _bias_penalty(factors, settings)
-        rounding = (1e3 * float(np.finfo(factors.users.dtype).eps)) ** 2 * len(problem.entries)
-        residual = math.sqrt(gain / (objective + rounding))
-        relaxation = _RELAXATION if accelerate else 1.0
-        return Iterate(problem, settings, factors, squares, float(objective), residual, relaxation)
+        # An exact fit has no objective left to compare with.
+        floor = (1e-8 if factors.users.dtype == np.float32 else 1e-10) * len(problem.entries)
+        residual = math.sqrt(gain / (objective + floor))
+        return Iterate(
+            problem, settings, factors, squares, float(objective), residual, self.count + 1
+        )
 
     def _balance(self, solved: int, squares: FloatArray) -> FloatArray:
         """Split the same product into the factors of least penalty: its SVD, shared equally.

@@ -14,6 +14,7 @@ from altmin.completion.als import LEAST_REGULARIZATION, Iterate, Settings, alter
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import Holdout
 from altmin.completion.starts import Baseline, eased, renewed, svd_start
+from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls
 from altmin.core.progress import ProgressBar
 
@@ -26,6 +27,7 @@ _WORTHWHILE = {False: 5e-4, True: 5e-3}
 @dataclass(frozen=True, eq=False)
 class Trial:
     state: Iterate
+    losses: FloatArray
     error: float
 
     @property
@@ -41,7 +43,7 @@ class Choice:
         self._problem, self._worthwhile = holdout.training, _WORTHWHILE[holdout.training.implicit]
         self._bar = ProgressBar(0, 0) if progress else None
         self.baseline = Baseline.of(self._problem)
-        self.baseline_error = holdout.error(self.baseline.factors)
+        self.baseline_error = holdout.error(holdout.losses(self.baseline.factors))
         self.path: list[dict[str, Any]] = []
         shape, n = self._problem.entries.shape, len(self._problem.entries)
         # The factors may hold about as many numbers as the entries do.
@@ -54,20 +56,25 @@ class Choice:
             if self._bar is not None:
                 self._bar.close()
 
-    def _search(self, given: Settings) -> Trial:
+    def _first(self, given: Settings) -> Trial:
         rank = min(_FIRST_RANK, self._most_rank) if "rank" in self._free else given.rank
         factors, self._ceiling = svd_start(
             self._problem, self.baseline, rank, given.confidence, self._seed
         )
         settings = replace(given, rank=rank, bias_penalties=self.baseline.penalties)
         if "regularization" in self._free:
-            share = 0.1 if self._problem.implicit else 0.4
-            settings = replace(settings, regularization=share * self._ceiling)
-        else:
-            factors = eased(self._problem, settings, factors, self._ceiling)
-        best = self._tuned(self._run(settings, factors))
-        if "rank" in self._free:
-            best = self._grown(best)
+            share = 0.03 if self._problem.implicit else 0.4
+            return self._run(replace(settings, regularization=share * self._ceiling), factors)
+        return self._run(settings, eased(self._problem, settings, factors, self._ceiling))
+
+    def _search(self, given: Settings) -> Trial:
+        if "rank" not in self._free:
+            best = self._tuned(self._first(given))
+        elif self._problem.implicit:
+            # At a low rank, less penalty makes no difference, and would only slow the higher ones.
+            best = self._tuned(self._grown(self._tuned(self._first(given), (1,))))
+        elif (grown := self._grown(best := self._tuned(self._first(given)))) is not best:
+            best = self._tuned(grown)
         if "confidence" in self._free:
             best = self._most_confident(best)
         if "rank" in self._free and not self._problem.implicit:
@@ -82,12 +89,12 @@ class Choice:
 
         controls = Controls(_TRIAL_TOL, _TRIAL_SWEEPS, callback=show)
         state, convergence = alternate(self._problem, settings, factors, controls)
-        error = self._holdout.error(factors)
+        error = self._holdout.error(losses := self._holdout.losses(factors))
         chosen = {
             name: getattr(settings, name) for name in ("rank", "regularization", "confidence")
         }
         self.path.append({**chosen, "sweeps": convergence.sweeps, "error": error})
-        return Trial(state, error)
+        return Trial(state, losses, error)
 
     def _from(self, start: Trial, **changes: Any) -> Trial:
         settings, state = replace(start.settings, **changes), start.state
@@ -121,26 +128,31 @@ class Choice:
                     trial.error,
                     (best.error - trial.error) / (abs(best.error) or 1),
                 )
-                if gain > 0:
+                is_better = gain > 0 and (direction > 0 or _is_clearly_better(trial, best))
+                if is_better:
                     best, place = trial, target
-                if gain < 0.4 * self._worthwhile:
+                del trial
+                if not is_better or gain < (
+                    0.01 if 2**place < self._ceiling / 100 else 0.4 * self._worthwhile
+                ):
                     break
                 # Where the error falls with the penalty, the data have little noise.
                 step = min(2 * step, 5) if gain > 0.15 else 1.0
         near = sorted(errors, key=lambda own: abs(own - place))[:3]
         if len(near) == 3 and min(near) < place < max(near):
             curve = np.polyfit(np.array(near) - place, [errors[own] for own in near], 2)
-            if curve[0] > 0 and abs(move := -curve[1] / curve[0] / 2) > 0.1:
+            move = -curve[1] / curve[0] / 2 if curve[0] > 0 else 0
+            if abs(move) > 0.1 and min(near) < place + move < max(near):
                 best = min(
                     best, self._from(best, regularization=float(2 ** (place + move))), key=_error
                 )
         return best
 
     def _repays(self, trial: Trial, best: Trial) -> bool:
-        return trial.error < best.error - self._worthwhile * abs(best.error)
+        is_enough = trial.error < best.error - self._worthwhile * abs(best.error)
+        return is_enough and _is_clearly_better(trial, best)
 
-    def _grown(self, first: Trial) -> Trial:
-        best = first
+    def _grown(self, best: Trial) -> Trial:
         while (rank := min(2 * best.settings.rank, self._most_rank)) > best.settings.rank:
             if best.state.squares[-1] <= 1e-4 * best.state.squares[0]:
                 break
@@ -150,7 +162,7 @@ class Choice:
             if not self._repays(trial, best):
                 break
             best = trial
-        return best if best is first else self._tuned(best)
+        return best
 
     def _most_confident(self, best: Trial) -> Trial:
         """More confidence acts like less penalty, so the two rise together."""
@@ -180,6 +192,12 @@ class Choice:
             if trial.error > best.error * (1 + 2e-4):
                 return best
             best = self._tuned(trial, (-1,))
+
+
+def _is_clearly_better(trial: Trial, best: Trial) -> bool:
+    """By more than a standard error. On few held-out entries, chance alone favours some overfit."""
+    gains = best.losses - trial.losses
+    return bool(gains.mean() * math.sqrt(len(gains)) > (1 + 10 / len(gains)) * gains.std())
 
 
 def _error(trial: Trial) -> float:

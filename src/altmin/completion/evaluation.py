@@ -185,7 +185,6 @@ class _Pairs:
             found, _ = metrics.ranked(
                 model.factors, model.entries, places, n, implicit=model.implicit
             )
-            scores[2:] = metrics.recall_and_ndcg(
-                metrics.hits(found, owners, self._items[is_wanted]), counts, n
-            )
+            is_hit = metrics.hits(found, owners, self._items[is_wanted])
+            scores[2:] = (float(own.mean()) for own in metrics.recall_and_ndcg(is_hit, counts, n))
         return scores

@@ -115,12 +115,11 @@ def _by_factors(table: FloatArray, fold: IntArray, controls: Controls, seed: int
     from altmin.completion.training import validated
 
     entries, places = Entries.of_table(table)
-    training, held = entries.split(np.searchsorted(places, fold))
-    holdout = Holdout(Problem(training, False), held, (-np.inf, np.inf))
+    holdout = Holdout.at(entries, np.searchsorted(places, fold), False, (-np.inf, np.inf))
     settings, factors, found = validated(
         holdout, Settings(1, 1.0), ["rank", "regularization"], seed, controls.progress
     )
-    held_means = held.rows.values - holdout.residuals(factors)
+    held_means = holdout.held.rows.values - holdout.residuals(factors)
     alternate(Problem(entries, False), settings, factors, controls)[1].warn_if_failed()
     means = factors.users @ factors.items.T + np.add.outer(factors.user_biases, factors.item_biases)
     return _Fills(means + factors.mean, found.error**2, held_means, found.error**2)

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from altmin.completion.als import Settings, typical_root_weight
+from altmin.completion.holdout import LEAST_ENTRIES, Holdout
 from altmin.completion.model import Model
 from altmin.completion.ratings import Ratings
 from altmin.completion.report import Report
 from altmin.completion.scale import Scale
-from altmin.completion.training import train
+from altmin.completion.training import train, validated
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError, require_choice, require_count
 from altmin.core.resources import require_memory
 
-TOL, MAX_SWEEPS = 3e-3, 300
+TOL, MAX_SWEEPS = 3e-3, 1000
 #: For ratings, and for implicit feedback, whose high ranks cost more and need less precision.
 _FLOAT32_FROM = {False: 10**6, True: 50_000}
 
@@ -109,7 +110,7 @@ def fit_ratings(
     )
     numbers = (len(users) + len(items)) * (3 * max(settings.rank, 16) + 16) + 40 * settings.rank**2
     entry_bytes = 4 + dtype.itemsize * (1 + bool(len(ratings.weights)))
-    copies = 2 + bool(free) + 3 * (method == "sgd")
+    copies = 2 + 3 * (method == "sgd")
     require_memory(
         dtype.itemsize * numbers + copies * entry_bytes * n_rows,
         f"A fit to {n_rows:,} rows of {len(users):,} users and {len(items):,} items",
@@ -122,10 +123,17 @@ def fit_ratings(
             "are events that add up, such as purchases, give --implicit (`implicit=True`). If they "
             "are ratings, of which the last holds, give --explicit (`implicit=False`)."
         )
-    trained = train(entries, scale.limits, settings, free, method, controls, seed)
+    factors = validation = None
+    if free and len(entries) >= LEAST_ENTRIES:
+        holdout = Holdout.of(entries, scale.implicit, scale.limits, seed)
+        del entries
+        settings, factors, validation = validated(holdout, settings, free, seed, controls.progress)
+        entries = holdout.training.entries.with_entries(holdout.held, holdout.places)
+        del holdout
+    settings, factors, convergence = train(entries, settings, factors, method, controls, seed)
+    report = Report(method, names, touched, convergence, validation, seed)
     typical = typical_root_weight(entries.users)
-    report = Report(method, names, touched, trained.convergence, trained.validation, seed)
-    return Model(users, items, trained.factors, entries, trained.settings, scale, typical, report)
+    return Model(users, items, factors, entries, settings, scale, typical, report)
 
 
 def _settings(

@@ -10,9 +10,9 @@ from altmin.completion import metrics
 from altmin.completion.als import Problem
 from altmin.completion.factors import Factors
 from altmin.completion.sparse import Entries
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import FloatArray, IntArray
 
-_MOST_HELD, LIST_LENGTH = 200_000, 10
+LEAST_ENTRIES, _MOST_HELD, LIST_LENGTH = 4, 200_000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,7 @@ class Holdout:
 
     training: Problem
     held: Entries
+    places: IntArray
     limits: tuple[float, float]
 
     @classmethod
@@ -28,18 +29,23 @@ class Holdout:
         """A tenth of the entries, or fewer where that many would only cost time."""
         generator, n = np.random.default_rng(seed), len(entries)
         count = max(n // 10, min(n // 4, 50))
-        places = np.sort(
-            generator.choice(
-                n, count if implicit else min(count, _MOST_HELD), replace=False, shuffle=False
-            )
-        )
         if implicit:
             # Ranking for a user meets every item, so only as many users as cost a sweep or two.
             share = max(4000, 100 * n / entries.n_items) / entries.shape[0]
-            owners = np.searchsorted(entries.rows.starts, places, side="right") - 1
-            places = places[(generator.random(entries.shape[0]) < share)[owners]]
+            is_asked = generator.random(entries.shape[0]) < share
+            is_asked[entries.users.counts.argmax()] = True
+            pool = np.flatnonzero(np.repeat(is_asked, entries.users.counts))
+            places = generator.choice(pool, max(len(pool) * count // n, 1), False, shuffle=False)
+        else:
+            places = generator.choice(n, min(count, _MOST_HELD), replace=False, shuffle=False)
+        return cls.at(entries, np.sort(places), implicit, limits)
+
+    @classmethod
+    def at(
+        cls, entries: Entries, places: IntArray, implicit: bool, limits: tuple[float, float]
+    ) -> Self:
         training, held = entries.split(places)
-        return cls(Problem(training, implicit), held, limits)
+        return cls(Problem(training, implicit), held, places, limits)
 
     @cached_property
     def owners(self) -> Any:
@@ -49,12 +55,15 @@ class Holdout:
         scores = factors.scores(self.owners, self.held.rows.columns)
         return np.asarray(self.held.rows.values - np.clip(scores, *self.limits))
 
-    def error(self, factors: Factors) -> float:
+    def error(self, losses: FloatArray) -> float:
         """The RMSE, or minus the NDCG for implicit feedback."""
+        return float(losses.mean() if self.training.implicit else np.sqrt(losses.mean()))
+
+    def losses(self, factors: Factors) -> FloatArray:
+        """Each entry's weighted square, or minus each user's NDCG."""
         if not self.training.implicit:
-            return float(
-                np.sqrt(np.average(self.residuals(factors) ** 2, weights=self.held.weights))
-            )
+            weights = self.held.weights
+            return np.asarray(self.residuals(factors) ** 2 * weights / weights.mean(dtype=float))
         users, owners, wanted = np.unique(self.owners, return_inverse=True, return_counts=True)
         found, _ = metrics.ranked(
             factors, self.training.entries, users.astype(np.intp), LIST_LENGTH, implicit=True

@@ -49,9 +49,9 @@ def hits(found: IntArray, owners: IntArray, items: IntArray) -> BoolArray:
     return np.asarray(np.isin(keys, owners.astype(np.intp) * span + items) & (found >= 0))
 
 
-def recall_and_ndcg(is_hit: BoolArray, wanted: IntArray, n: int) -> tuple[float, float]:
-    """Means over lists of length `n`, each of which has `wanted` items to find."""
+def recall_and_ndcg(is_hit: BoolArray, wanted: IntArray, n: int) -> tuple[FloatArray, FloatArray]:
+    """For lists of length `n`, each of which has `wanted` items to find."""
     gains = 1 / np.log2(np.arange(min(n, max(is_hit.shape[1], wanted.max()))) + 2)
     ideal = np.cumsum(gains)[np.minimum(wanted, n) - 1]
     ndcg = (is_hit * gains[: is_hit.shape[1]]).sum(axis=1) / ideal
-    return float(np.mean(is_hit.sum(axis=1) / wanted)), float(ndcg.mean())
+    return is_hit.sum(axis=1) / wanted, ndcg

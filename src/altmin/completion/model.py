@@ -13,7 +13,7 @@ import pandas as pd
 from altmin.completion import folding, metrics, storage, top
 from altmin.completion.als import Settings
 from altmin.completion.factors import Factors
-from altmin.completion.holdout import Holdout
+from altmin.completion.holdout import LEAST_ENTRIES, Holdout
 from altmin.completion.ids import Ids
 from altmin.completion.ratings import Ratings
 from altmin.completion.report import Report, describe
@@ -128,9 +128,9 @@ class Model:
     def _spread(self) -> Spread:
         found = self.report.validation
         if found is None:
-            holdout = Holdout.of(self.entries, False, self.scale.limits, self.report.seed)
-            if not len(holdout.held):
+            if len(self.entries) < LEAST_ENTRIES:
                 raise InputError("Deviations come from held-out ratings, and there are too few.")
+            holdout = Holdout.of(self.entries, False, self.scale.limits, self.report.seed)
             found = validated(holdout, self.settings, [], self.report.seed)[2]
         assert found.spread is not None
         return found.spread

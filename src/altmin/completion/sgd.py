@@ -56,7 +56,7 @@ class _Epoch:
 
 def descend(
     problem: Problem, settings: Settings, factors: Factors, controls: Controls, seed: int
-) -> tuple[Iterate, Convergence]:
+) -> Convergence:
     """Fit `factors` in place. The step halves whenever an epoch gains little, until it is tiny."""
     generator = np.random.default_rng(seed)
     stream, starts = _shuffled(problem, generator)
@@ -97,8 +97,7 @@ def descend(
         return _Epoch(state, last.step / (1 + is_slow), math.sqrt(gain / (state.objective or 1)))
 
     first = _Epoch(Iterate.at(problem, settings, factors), _FIRST_STEP, 1.0)
-    end, convergence = iterate(epoch, first, controls)
-    return end.state, convergence
+    return iterate(epoch, first, controls)[1]
 
 
 def _shuffled(problem: Problem, generator: np.random.Generator) -> tuple[_Stream, IntArray]:

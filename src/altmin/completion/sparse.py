@@ -217,3 +217,10 @@ class Entries:
             for own, chosen in ((self.rows.starts - starts, is_kept), (starts, places))
         )
         return type(self)(kept, self.n_items), type(self)(held, self.n_items)
+
+    def with_entries(self, held: Self, places: IntArray) -> Self:
+        """The inverse of `split`."""
+        before = places - np.arange(len(places))
+        pairs = zip(self.rows[1:], held.rows[1:], strict=True)
+        arrays = (np.insert(own, before, more) if len(own) else own for own, more in pairs)
+        return type(self)(Rows(self.rows.starts + held.rows.starts, *arrays), self.n_items)

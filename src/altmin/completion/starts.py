@@ -67,7 +67,9 @@ def svd_start(
                 factors.items[:] = 0
         factors.users[:] = 0
     largest = _whiten(problem, factors) ** 0.25
-    factors.items *= math.sqrt(_column_square(problem, baseline.objective, rank))
+    # Equal lengths would leave the axes, and so the path of the fit, to rounding.
+    squares = _column_square(problem, baseline.objective, rank) * np.linspace(1.3, 0.7, rank)
+    factors.items[:, :rank] *= np.sqrt(squares)
     return factors, largest
 
 

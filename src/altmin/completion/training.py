@@ -24,14 +24,6 @@ class Validation:
     spread: Spread | None
 
 
-@dataclass(frozen=True, eq=False)
-class Trained:
-    settings: Settings
-    factors: Factors
-    convergence: Convergence
-    validation: Validation | None
-
-
 def validated(
     holdout: Holdout, given: Settings, free: list[str], seed: int, progress: bool = False
 ) -> tuple[Settings, Factors, Validation]:
@@ -50,22 +42,13 @@ def validated(
 
 def train(
     entries: Entries,
-    limits: tuple[float, float],
     settings: Settings,
-    free: list[str],
+    factors: Factors | None,
     method: str,
     controls: Controls,
     seed: int,
-) -> Trained:
-    """Choose the `free` settings, if there are entries to spare, and fit."""
-    factors = validation = None
-    if free:
-        holdout = Holdout.of(entries, bool(settings.confidence), limits, seed)
-        if len(holdout.held):
-            settings, factors, validation = validated(
-                holdout, settings, free, seed, controls.progress
-            )
-        del holdout
+) -> tuple[Settings, Factors, Convergence]:
+    """Fit to all `entries`, from the `factors` that chose the settings if there are any."""
     # A copy, so that the model does not keep the entries by item.
     problem = Problem(replace(entries), bool(settings.confidence))
     if factors is None or method == "sgd":
@@ -74,10 +57,8 @@ def train(
         factors, ceiling = svd_start(problem, baseline, settings.rank, settings.confidence, seed)
         if method == "als":
             factors = eased(problem, settings, factors, ceiling)
-    if method == "sgd":
-        from altmin.completion.sgd import descend
+    if method == "als":
+        return settings, factors, alternate(problem, settings, factors, controls)[1]
+    from altmin.completion.sgd import descend
 
-        _, convergence = descend(problem, settings, factors, controls, seed)
-    else:
-        _, convergence = alternate(problem, settings, factors, controls)
-    return Trained(settings, factors, convergence, validation)
+    return settings, factors, descend(problem, settings, factors, controls, seed)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from altmin.completion.report import baseline_name, metric_name
 from altmin.plot.style import panels
@@ -35,6 +36,9 @@ def held_out_path(model: "Model") -> Figure:
             ylabel=f"held-out {metric_name(model.implicit)}",
             title="The settings that were tried",
         )
+        if 0 < path["regularization"].max() < 100 * path["regularization"].min():
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.7)))
         axes.legend(frameon=False, fontsize="small")
     history = np.array(model.convergence.history)
     last.plot(history, "o-", markersize=3)
