@@ -108,3 +108,17 @@ def test_impute_keeps_the_layout(table):
 def test_real_files_load_as_they_are(line, shape):
     fields = json.loads(run(f"fit --json {real_folder('ratings')}/{line}").stdout)
     assert (fields["n_users"], fields["n_items"], fields["n_entries"]) == shape
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{}.{}", "-461168601842738{}9{:02}", "200{}.{}.1", "{}E{}", "None{}{}"]
+)
+def test_ids_stay_as_they_are_written(table, spelling):
+    table["what"] = [spelling.format(k % 2 + 1, k // 2 + 1) for k in table["what"].astype(int)]
+    table.assign(land="NA", version="1.10").to_csv("r.csv", index=False)
+    assert json.loads(run("fit r.csv --json --out m.npz").stdout)["n_items"] == 30
+    result = run("predict m.npz r.csv")
+    assert not result.stderr
+    lines = [line.rpartition(",")[0] for line in result.stdout.splitlines()]
+    assert lines == Path("r.csv").read_text().splitlines()
+    assert run("impute r.csv --columns who,stars").stdout == Path("r.csv").read_text()

@@ -221,6 +221,11 @@ def test_columns_are_found(stars):
     for table, options in (
         (usual.iloc[:, ::-1], {}),
         (stars.reset_index(), {}),
+        (stars.set_axis(stars.index % 99).rename_axis("Unnamed: 0").reset_index(), {}),
+        (stars.assign(on=pd.Timestamp("2020")).iloc[:, [3, 0, 1, 2]], {}),
+        (usual.assign(count=1).iloc[:, [0, 1, 3, 2]], {}),
+        (stars.rename(columns={"stars": "playtime"}), {}),
+        (stars, {"sample_weight": np.full(len(stars), 1e60)}),
         (stars.set_index(["who", "what"])["stars"], {}),
         (pl.from_pandas(stars), {}),
         (list(stars.itertuples(index=False)), {}),
@@ -291,3 +296,16 @@ def test_real_ratings_beat_surprise_and_cmfrec(file, best_peer):
     with pytest.warns(altmin.DataWarning):
         values, deviations = model.predict(test, return_std=True)
     assert 0.93 < (np.abs(values - test.iloc[:, 2]) < 1.96 * deviations).mean() < 0.96
+
+
+def test_a_table_of_users_by_items_is_refused(stars):
+    with pytest.raises(altmin.InputError, match="impute"):
+        completion.fit(stars.pivot(index="who", columns="what", values="stars").fillna(0))
+
+
+@pytest.mark.parametrize("row", range(0, 2000, 400))
+def test_a_far_outlier_is_named_and_never_makes_the_factors_worse_than_none(stars, row):
+    stars.loc[row, "stars"] = 999
+    with pytest.warns(altmin.DataWarning, match=f"999, first in row {row + 1:,}"):
+        model = completion.fit(stars)
+    assert model.held_out < 1.001 * model.baseline

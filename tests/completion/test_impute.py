@@ -72,7 +72,7 @@ def test_a_low_rank_table_is_recovered(rng, shape, most_work, monkeypatch):
 
 def test_units_do_not_matter(rng):
     table, _ = with_holes(datasets.load_wine().data, rng)
-    units, shifts = 10.0 ** rng.integers(-8, 9, 13), np.eye(13)[-1] * 1e8
+    units, shifts = 10.0 ** rng.integers(-200, 200, 13), np.eye(13)[-1] * 1e8
     found = completion.impute((table + shifts) * units) / units - shifts
     assert_allclose(found, completion.impute(table), rtol=1e-5)
 
@@ -105,6 +105,8 @@ def test_tiny_tables(rng, shape):
         with pytest.warns(altmin.DataWarning):
             assert completion.impute(table)[0, 0] == pytest.approx(np.nanmean(table))
     else:
-        assert np.isfinite(completion.impute(table, return_std=True)).all()
+        filled, deviations = completion.impute(table, return_std=True)
+        assert np.isfinite(filled).all()
+        assert np.isnan(deviations[0, -1]) if shape[0] == 2 else deviations[0, -1] > 0
     with pytest.raises(altmin.InputError, match="no values"):
         completion.impute(table * np.nan)

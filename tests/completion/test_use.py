@@ -166,3 +166,31 @@ def test_a_saved_model_is_whole(stars, tmp_path, implicit):
     write_archive(path, kind, header, arrays | {"columns": arrays["columns"] + 1})
     with pytest.raises(altmin.InputError, match="damaged"):
         altmin.load(path)
+
+
+@pytest.mark.parametrize("new", [7.0, 2**63 + 5, "x"])
+def test_folding_in_changes_no_id(stars, new):
+    table = stars.assign(who=stars["who"].astype(int) + 2**60)
+    model = completion.fit(table.iloc[:, [1, 0, 2]], user="who", item="what")
+    folded = model.fold_in(pd.DataFrame({"what": [1, 8], "who": [new, new], "other": [5, 1]}))
+    assert folded.users.tolist() == [*model.users, new]
+    assert_allclose(folded.predict(table), model.predict(table))
+
+
+def test_returns_folded_in_cancel_in_float32(purchases):
+    model = completion.fit(purchases, implicit=True, rank=3, regularization=1, dtype="float32")
+    returns = purchases[purchases["user"] < 50]
+    folded = model.fold_in(returns.assign(count=-returns["count"]))
+    assert len(folded.entries) == len(purchases.query("user >= 50").groupby(["user", "item"]))
+
+
+def test_rows_of_the_fit_or_of_no_weight_are_not_scored(stars):
+    test = stars[::5]
+    model = completion.fit(stars.drop(test.index).assign(w=1), sample_weight="w")
+    expected = completion.evaluate(model, test).rmse
+    with pytest.warns(altmin.DataWarning, match="were in the fit"):
+        assert completion.evaluate(model, stars).rmse == expected
+    junk = pd.concat([test.assign(w=1), test.assign(w=0, stars=1.0)])
+    assert completion.evaluate(model, junk).rmse == expected
+    with pytest.raises(altmin.InputError, match="every one"):
+        completion.evaluate(model, stars[1:4])

@@ -29,6 +29,10 @@ Length = Annotated[int, typer.Option("-n", "--n", help="The length of each list.
 Seed = Annotated[int, typer.Option(min=0, help="For the held-out entries and the start.")]
 
 
+#: How programs write a missing id. Other spellings, such as "None", may be names.
+_NO_ID = ["NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
+
+
 def _listed(what: str) -> Any:
     return typer.Option(help=f"{what}: ids such as a,b,c, or a file with one on each line.")
 
@@ -45,10 +49,23 @@ def _roles(user: str | None, item: str | None, value: str | None) -> dict[str, A
     return {"user": user, "item": item, "value": False if value == "none" else value}
 
 
-def _records(path: Path, reading: dict[str, Any]) -> Any:
+def _records(path: Path, reading: dict[str, Any], roles: dict[str, Any], model: Any = None) -> Any:
+    """With the ids as they are written. For a `model` that only predicts, so is everything else."""
+    from altmin.completion.roles import roles_in
     from altmin.io.reader import read_table
 
-    return read_table(path, records=True, **options.reading_options(reading))
+    places: list[int] = []
+
+    def verbatim(frame: Any) -> Any:
+        found = roles_in(frame, roles if model is None else model.names_in(frame, **roles))
+        places.extend([found["user"], found["item"]])
+        return places if "value" in roles else range(frame.shape[1])
+
+    table = read_table(path, records=True, text=verbatim, **options.reading_options(reading))
+    for place in (own for own in places if table.dtypes.iloc[own].kind == "O"):
+        ids = table.iloc[:, place]
+        table.isetitem(place, ids.mask(ids.isin(_NO_ID)).array)
+    return table
 
 
 def _files(*lists: str | None) -> list[Path | None]:
@@ -63,11 +80,14 @@ def _ids(listed: str | None, column: str | None) -> list[str] | None:
         if Path(listed).suffix.lower() in (".csv", ".tsv", ".txt"):
             raise InputError(f"There is no file {listed}.")
         return listed.split(",")
+    if not Path(listed).read_bytes().strip():
+        return []
+    from altmin.completion.roles import names_ids
     from altmin.io.reader import read_table
 
-    table = read_table(listed, header=False, separator="\t" if listed.endswith(".txt") else None)
-    ids: list[str] = table.iloc[:, 0].tolist()
-    return ids[1:] if ids[0] in (column, "user", "item", "id") else ids
+    separator = "\t" if listed.endswith(".txt") else None
+    ids: list[str] = read_table(listed, header=False, separator=separator, text=[0])[0].tolist()
+    return ids[1:] if ids[0] == column or names_ids(ids[0]) else ids
 
 
 @app.command()
@@ -105,7 +125,7 @@ def fit(
             check_paths([ratings], out, plot)
             check_model_path(out, "`recommend` and `predict` then write tables")
             model = altmin.completion.fit(
-                _records(ratings, reading),
+                _records(ratings, reading, _roles(user, item, value)),
                 rank=_number(rank, int),
                 regularization=_number(regularization, float),
                 confidence=_number(confidence, float),
@@ -143,7 +163,8 @@ def predict(
             from altmin.io.tables import with_columns
 
             check_paths([model, pairs], out, None, is_table=True)
-            fitted, table = load_model(model, "completion"), _records(pairs, reading)
+            fitted = load_model(model, "completion")
+            table = _records(pairs, reading, {"user": user, "item": item}, fitted)
             found = fitted.predict(*fitted.pairs_in(table, user=user, item=item), return_std=std)
             table = with_columns(table, {own.name: own for own in (found if std else [found])})
         deliver(table, out)
@@ -174,7 +195,9 @@ def recommend(
             names = fitted.report.columns
             chosen = _ids(users, names.get("user"))
             if fold_in is not None:
-                fitted = fitted.fold_in(table := _records(fold_in, reading))
+                fitted = fitted.fold_in(
+                    table := _records(fold_in, reading, _roles(None, None, None), fitted)
+                )
                 chosen = chosen or fitted.pairs_in(table)[0].unique()
             lists = fitted.recommend(
                 chosen,
@@ -210,6 +233,7 @@ def evaluate(
     n: Length = 10,
     split: Annotated[str | None, typer.Option(help="random or time: fit anew to the rest.")] = None,
     share: Annotated[float, typer.Option(help="How much a split holds out.")] = 0.2,
+    liked: Annotated[float | None, typer.Option(help="The least rating for a list.")] = None,
     time: Annotated[str | None, typer.Option(help="The column of times.")] = None,
     user: User = None,
     item: Item = None,
@@ -223,12 +247,13 @@ def evaluate(
         import altmin
 
         scores = altmin.completion.evaluate(
-            load_model(model, "completion"),
-            _records(ratings, reading),
+            fitted := load_model(model, "completion"),
+            _records(ratings, reading, _roles(user, item, value), fitted),
             n,
             split=split,
             share=share,
             time=time,
+            liked=liked,
             seed=seed,
             **_roles(user, item, value),
         )
@@ -251,12 +276,16 @@ def impute(
             import pandas as pd
 
             import altmin
+            from altmin.io.measurements import Measurements
 
             check_paths([table], out, None, std_out, is_table=True)
-            data = options.read_main(table, reading)
+            chosen = None if columns is None else columns.split(",")
+            data = options.read_measurements(
+                table, reading, lambda own: Measurements.of(own, chosen)
+            )
             found = altmin.completion.impute(
                 data,
-                columns=None if columns is None else columns.split(","),
+                columns=chosen,
                 return_std=std_out is not None,
                 progress=True,
                 seed=seed,

@@ -35,6 +35,11 @@ def _counts(text: str) -> str | list[int]:
     ]
 
 
+def _opened(model: Path, table: Path, reading: dict[str, Any]) -> tuple[Any, Any]:
+    mixture = load_model(model, "mixture")
+    return mixture, options.read_measurements(table, reading, mixture.measurements)
+
+
 @app.command()
 @options.with_reading(sites=False)
 def fit(
@@ -113,7 +118,7 @@ def predict(
             import altmin
 
             check_paths([model, table], out, plot, is_table=True)
-            mixture, data = load_model(model, "mixture"), options.read_main(table, reading)
+            mixture, data = _opened(model, table, reading)
             labelled = mixture.assign(data, probabilities=probabilities)
         deliver(labelled, out)
         if plot is not None:
@@ -129,5 +134,6 @@ def impute(model: ModelFile, table: Table, out: options.TableOut = None, **readi
             import pandas as pd
 
             check_paths([model, table], out, None, is_table=True)
-            filled = load_model(model, "mixture").impute(options.read_main(table, reading))
+            mixture, data = _opened(model, table, reading)
+            filled = mixture.impute(data)
         deliver(pd.DataFrame(filled), out)

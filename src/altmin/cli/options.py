@@ -102,6 +102,16 @@ def read_main(path: Path, reading: dict[str, Any], *, empty_rows: bool = False) 
     return read(path, empty_rows=empty_rows, **reading_options(reading))
 
 
+def read_measurements(path: Path, reading: dict[str, Any], measure: Callable[[Any], Any]) -> Any:
+    """A table to write out again, with all but its measurements as they are written."""
+
+    def carried(frame: "pd.DataFrame") -> list[int]:
+        measured = set(measure(frame).positions)
+        return [place for place in range(frame.shape[1]) if place not in measured]
+
+    return read(path, text=carried, **reading_options(reading))
+
+
 def read_beside(path: Path, reading: dict[str, Any]) -> Any:
     """A matrix that is laid out like the main one, or a column with or without labels."""
     from altmin.io.reader import read_table

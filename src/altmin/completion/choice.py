@@ -79,6 +79,15 @@ class Choice:
             best = self._most_confident(best)
         if "rank" in self._free and not self._problem.implicit:
             best = self._cut(best)
+        if "regularization" in self._free and best.error > self.baseline_error > 0:
+            # Past the ceiling, only the biases are left.
+            rank = 1 if "rank" in self._free else best.settings.rank
+            plain = replace(
+                best.settings,
+                rank=rank,
+                regularization=max(2 * self._ceiling, *self.baseline.penalties),
+            )
+            best = min(best, self._run(plain, self.baseline.factors.resized(rank)), key=_error)
         return best
 
     def _run(self, settings: Settings, factors: Factors) -> Trial:
@@ -197,7 +206,8 @@ class Choice:
 def _is_clearly_better(trial: Trial, best: Trial) -> bool:
     """By more than a standard error. On few held-out entries, chance alone favours some overfit."""
     gains = best.losses - trial.losses
-    return bool(gains.mean() * math.sqrt(len(gains)) > (1 + 10 / len(gains)) * gains.std())
+    doubt = (1 + 10 / len(gains)) * gains.std() / math.sqrt(len(gains))
+    return len(gains) > 4 and bool(gains.mean() > doubt)
 
 
 def _error(trial: Trial) -> float:

@@ -18,7 +18,7 @@ from altmin.completion.roles import table_of, times_in
 from altmin.completion.starts import Baseline
 from altmin.core.arrays import BoolArray
 from altmin.core.convergence import Controls
-from altmin.core.errors import InputError, require_choice, require_count
+from altmin.core.errors import DataWarning, InputError, require_choice, require_count, warn
 from altmin.core.summary import aligned, figure, layout
 
 _MEASURES = ("rmse", "mae", "recall", "ndcg")
@@ -39,6 +39,7 @@ class Evaluation:
     n: int
     n_pairs: int
     n_users: int
+    n_seen: int
     n_unknown: int
     split: str | None
 
@@ -57,6 +58,7 @@ class Evaluation:
         rows = {
             "scores": aligned(cells),
             "lists": f"for {self.n_users:,} users",
+            "left out": f"{self.n_seen:,} pairs that were in the fit",
             "unknown": f"{self.n_unknown:,} pairs have a user or an item that the fit never saw",
         }
         return layout(f"Evaluation on {self.n_pairs:,} pairs, {how}", rows)
@@ -78,6 +80,7 @@ def evaluate(
     user: Any = None,
     item: Any = None,
     value: Any = None,
+    sample_weight: Any = None,
     seed: int = 0,
 ) -> Evaluation:
     """Score `model` on `ratings` that it has not seen.
@@ -91,6 +94,8 @@ def evaluate(
         The column of times. By default one of dates, or with a name such as `timestamp`.
     liked
         The least rating that belongs in a list. By default the mean rating.
+    sample_weight
+        For the new fit. By default the model's column, if it is there. Scores are not weighted.
     """
     if not isinstance(model, Model):
         raise InputError("`model` must be the result of `completion.fit`.")
@@ -99,15 +104,22 @@ def evaluate(
     require_choice("split", split, (None, "random", "time"))
     if not (isinstance(share, Real) and 0 < share < 1):
         raise InputError(f"`share` is {share!r}, but must be between 0 and 1.")
-    rows = Ratings.of(ratings, model.names_in(ratings, user=user, item=item, value=value))
-    if "value" not in rows.names and not model.implicit:
-        raise InputError("There is no column of values.")
+    if not (liked is None or isinstance(liked, Real)):
+        raise InputError(f"`liked` is {liked!r}, but must be a number.")
+    rows = model.ratings_in(ratings, sample_weight, user=user, item=item, value=value)
     split = split or ("time" if time is not None else None)
-    if split is None and _Pairs(model, rows).is_seen.all():
+    if split is None and not len((pairs := _Pairs(model, rows)).values):
+        if pairs.n_seen < 0.9 * len(model.entries):
+            raise InputError(
+                "The model was fitted to every one of these pairs. Give others, or all of its "
+                "ratings to be split."
+            )
         split = "random"
     if split is not None:
-        is_late = _is_late(times_in(table_of(ratings), time), share) if split == "time" else None
-        is_held = _is_drawn(rows, share, seed) if is_late is None else is_late
+        if split == "time":
+            is_held = _is_late(times_in(table_of(ratings), time)[rows.has_weight], share)
+        else:
+            is_held = _is_drawn(rows, share, seed)
         if is_held.all() or not is_held.any():
             raise InputError(f"A share of {share} leaves nothing to fit, or nothing to score.")
         dtype, controls = model.factors.users.dtype, Controls(TOL, MAX_SWEEPS)
@@ -123,7 +135,10 @@ def evaluate(
         )
         model.convergence.warn_if_failed()
         rows = rows.part(is_held)
-    pairs = _Pairs(model, rows)
+    if not len((pairs := _Pairs(model, rows)).values):
+        raise InputError("No new pair is left to score.")
+    if pairs.n_seen and split is None and not model.implicit:
+        warn(f"{pairs.n_seen:,} of the pairs were in the fit, and are not scored.", DataWarning)
     plain = Baseline.of(Problem(replace(model.entries), model.implicit)).factors
     ours, theirs = (pairs.scores(own, n, liked) for own in (model, replace(model, factors=plain)))
     n_users = len(np.unique(pairs.owners[pairs.wanted(liked)]))
@@ -133,6 +148,7 @@ def evaluate(
         n,
         len(pairs.values),
         n_users,
+        pairs.n_seen,
         pairs.n_unknown,
         split,
     )
@@ -151,15 +167,18 @@ def _is_late(times: "pd.Series[Any]", share: float) -> BoolArray:
 
 
 class _Pairs:
-    """The distinct pairs of some ratings, with their positions in a model."""
+    """The distinct pairs of some ratings that a model has not seen, with their positions in it."""
 
     def __init__(self, model: Model, rows: Ratings) -> None:
-        entries, _ = rows.entries(model.implicit)
-        self._model, self.owners, self.values = model, entries.owners(), entries.rows.values
-        self._users = model.user_ids.positions(rows.users.labels)
-        self._items = model.item_ids.positions(rows.items.labels)[entries.rows.columns]
-        users, known = self._users[self.owners], model.entries
-        self.is_seen = known.holds(users, self._items)
+        entries, known = rows.entries(model.implicit)[0], model.entries
+        self._model, self._users = model, model.user_ids.positions(rows.users.labels)
+        owners = entries.owners()
+        items = model.item_ids.positions(rows.items.labels)[entries.rows.columns]
+        is_fresh = ~known.holds(self._users[owners], items)
+        self.owners, self._items, self.values = (
+            own[is_fresh] for own in (owners, items, entries.rows.values)
+        )
+        self.n_seen, users = len(entries) - len(self.values), self._users[self.owners]
         is_new = (users < 0) | (self._items < 0)
         self.n_unknown = int(
             np.count_nonzero(
@@ -168,9 +187,8 @@ class _Pairs:
         )
 
     def wanted(self, liked: float | None) -> BoolArray:
-        """Seen items are never recommended, so a list cannot be blamed for them."""
         least = self._model.scale.centre if liked is None else liked
-        return np.asarray(~self.is_seen & (self._model.implicit | (self.values >= least)))
+        return np.asarray(self._model.implicit | (self.values >= least))
 
     def scores(self, model: Model, n: int, liked: float | None) -> list[float]:
         scores = [math.nan] * 4

@@ -31,7 +31,7 @@ def joined(old: Entries, new: Ratings, scale: Scale) -> tuple[Entries, Entries]:
         values=np.concatenate([scale.outward(earlier.rows.values), values]),
         weights=np.concatenate([earlier.weights, weights]) if is_weighted else np.empty(0),
     )
-    changed, _ = both.entries(scale.implicit)
+    changed, _ = both.entries(scale.implicit, precision=dtype)
     rows = changed.rows
     rows = Rows(
         rows.starts,

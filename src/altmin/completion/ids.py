@@ -1,5 +1,6 @@
 """The ids of users or of items, kept as given and matched by their text."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -43,7 +44,9 @@ class Ids:
             np.zeros(len(keys), bool) if is_plain else np.asarray(keys == "", bool), True
         )
         if (absent := is_absent[codes]).any():
-            raise InputError(f"Row {absent.argmax() + 1:,} has no {what}.")
+            raise InputError(
+                f"Row {absent.argmax() + 1:,} has no {what}: the cell is empty, or NA."
+            )
         if len(labels) > _MOST:
             raise InputError(
                 f"There are {len(labels):,} {what}s, but at most {_MOST:,} can be used."
@@ -83,6 +86,16 @@ class Ids:
         distinct, codes = Ids.of(wanted, what)
         positions = self.positions(distinct.labels)
         return positions[codes], int(np.count_nonzero(positions < 0))
+
+    def with_more(self, labels: "pd.Index[Any]") -> Self:
+        """Ids of another type join as they are, since a common type might round some."""
+        if labels.dtype != self.labels.dtype:
+            with suppress(TypeError, ValueError, OverflowError):
+                same = labels.astype(self.labels.dtype)
+                labels = same if label_texts(same) == label_texts(labels) else labels
+        if labels.dtype == self.labels.dtype:
+            return type(self)(self.labels.append(labels))
+        return type(self)(pd.Index([*self.labels, *labels], dtype=object, tupleize_cols=False))
 
     def stored(self) -> Any:
         """An array of numbers or times if they are that, and else a list for JSON."""

@@ -27,7 +27,7 @@ def impute(
     """`table` with its gaps filled. Observed cells, text and identifiers stay as they are.
 
     The columns may be in any units. An empty row gets the columns' means. An empty column gets
-    each row's average if all other columns are alike in level and spread, and else stays empty.
+    each row's average if five or more others are alike in level and spread, or stays empty.
     The deviations are those of the filled values, and 0 at observed cells.
     """
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
@@ -43,7 +43,10 @@ def impute(
     origins = np.nan_to_num(values[is_seen.argmax(axis=0), np.arange(values.shape[1])])
     means = np.nansum(values - origins, axis=0) / counts
     centred = values - origins - means
-    spreads = np.sqrt(np.nansum(centred**2, axis=0) / counts)
+    sizes = np.nan_to_num(np.fmax.reduce(np.abs(centred), axis=0))
+    spreads = sizes * np.sqrt(
+        np.nansum((centred / np.where(sizes > 0, sizes, 1)) ** 2, axis=0) / counts
+    )
 
     varies = spreads > 0
     used = np.ix_(is_seen[:, varies].any(axis=1), varies)
@@ -53,6 +56,8 @@ def impute(
             centred[used] / spreads[varies], return_std, controls, seed
         )
     filled = np.where(is_seen, values, origins + means + spreads * fills)
+    # A column's own mean and spread are uncertain too, and one value says nothing of its spread.
+    variances *= np.where(counts > 1, (counts + 1) / np.maximum(counts - 3, 0.25), np.nan)
     deviations = np.where(is_seen, 0, spreads * np.sqrt(variances))
     if n_empty := np.count_nonzero(~is_seen.any(axis=1)):
         warn(f"{n_empty:,} of the rows have no values, and get the columns' means.", DataWarning)
@@ -67,7 +72,10 @@ def _fill_empty_columns(
     others = filled[:, ~is_empty]
     spreads = others.std(axis=0)
     low, high = np.quantile(spreads, [0.1, 0.9])
-    is_alike = len(spreads) > 2 and high <= 5 * low and others.mean(axis=0).std() <= 2 * high
+    is_alike = len(spreads) > 4 and high <= 5 * low and others.mean(axis=0).std() <= 2 * high
+    if data.frame is not None:
+        kinds = np.array([own.kind for own in data.frame.dtypes])[data.positions]
+        is_alike &= "O" not in kinds[is_empty]
     filled[:, is_empty] = others.mean(axis=1, keepdims=True) if is_alike else np.nan
     deviations[:, is_empty] = others.std(axis=1, keepdims=True) if is_alike else np.nan
     fate = (

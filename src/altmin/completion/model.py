@@ -28,6 +28,7 @@ from altmin.core.errors import DataWarning, InputError, require_count, warn
 from altmin.core.resources import require_memory
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels
+from altmin.io.matrices import in_row_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,14 +138,22 @@ class Model:
 
     def names_in(self, table: Any, **given: Any) -> dict[str, Any]:
         """The roles' columns: as `given`, else as at the fit if `table` has those names."""
-        known: dict[str, Any] = {role: self.report.columns.get(role, False) for role in given}
-        wanted = [name for name in known.values() if name is not False]
-        if not (known["user"] and (find_labels(wanted, table_of(table).columns) >= 0).all()):
-            known = {
-                role: False if role == "value" and not name else None
-                for role, name in known.items()
-            }
-        return {role: known[role] if name is None else name for role, name in given.items()}
+        columns, names = table_of(table).columns, {}
+        for role, name in given.items():
+            known = self.report.columns.get(role)
+            if name is None and known is not None and find_labels([known], columns)[0] >= 0:
+                name = known
+            names[role] = False if name is None and known is None and role == "value" else name
+        return names
+
+    def ratings_in(self, table: Any, sample_weight: Any, **given: Any) -> Ratings:
+        """More rows like those of the fit."""
+        names = self.names_in(table, **given, weight=None)
+        weights = names.pop("weight")
+        rows = Ratings.of(table, names, weights if sample_weight is None else sample_weight)
+        if "value" not in rows.names and not self.implicit:
+            raise InputError("There is no column of values.")
+        return rows
 
     def pairs_in(self, table: Any, *, user: Any = None, item: Any = None) -> tuple[Any, Any]:
         """The columns of users and of items."""
@@ -182,6 +191,12 @@ class Model:
             raise InputError("Implicit feedback gives preferences to rank by, with no deviation.")
         if items is None:
             users, items = self.pairs_in(users)
+        if (
+            isinstance(users, pd.Series)
+            and isinstance(items, pd.Series)
+            and len(users) == len(items)
+        ):
+            items = pd.Series(in_row_order(items, items.index, users.index, "`items`"))
         asked = self.user_ids.listed(users), self.item_ids.listed(items)
         if len(asked[0]) != len(asked[1]) and 1 not in map(len, asked):
             raise InputError(f"There are {len(asked[0]):,} users but {len(asked[1]):,} items.")
@@ -281,11 +296,7 @@ class Model:
         sample_weight: Any = None,
     ) -> "Model":
         """A new model that also knows these users. A known user's rows join the earlier ones."""
-        new = Ratings.of(
-            ratings, self.names_in(ratings, user=user, item=item, value=value), sample_weight
-        )
-        if "value" not in new.names and not self.implicit:
-            raise InputError("There is no column of values.")
+        new = self.ratings_in(ratings, sample_weight, user=user, item=item, value=value)
         items = self.item_ids.positions(new.items.labels)[new.item_codes]
         self._warn_of(
             f"Their {np.count_nonzero(items < 0):,} rows are left out; only a fit learns items.",
@@ -294,7 +305,7 @@ class Model:
         users = self.user_ids.positions(new.users.labels)
         is_new = users < 0
         users[is_new] = len(self.users) + np.arange(np.count_nonzero(is_new))
-        ids = Ids(self.users.append(new.users.labels[is_new])) if is_new.any() else self.user_ids
+        ids = self.user_ids.with_more(new.users.labels[is_new]) if is_new.any() else self.user_ids
         new = replace(
             new, users=ids, items=self.item_ids, user_codes=users[new.user_codes], item_codes=items
         )
@@ -307,7 +318,9 @@ class Model:
             self.settings,
             self.typical_root_weight,
         )
-        return replace(self, user_ids=ids, factors=factors, entries=entries)
+        touched = replace(self.report.touched, rows=self.report.touched.rows + len(new.values))
+        report = replace(self.report, touched=touched)
+        return replace(self, user_ids=ids, factors=factors, entries=entries, report=report)
 
     def summary(self) -> str:
         """The settings, the held-out score beside a baseline's, and what each rule touched."""

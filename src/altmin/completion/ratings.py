@@ -31,7 +31,10 @@ class Touched:
 
 @dataclass(frozen=True, eq=False)
 class Ratings:
-    """Row by row. `names` are the columns that were used; with no "value", each row counts once."""
+    """Row by row. `names` are the columns that were used; with no "value", each row counts once.
+
+    `has_weight` picks these rows out of the table's.
+    """
 
     users: Ids
     items: Ids
@@ -40,6 +43,7 @@ class Ratings:
     values: RealArray
     weights: RealArray
     names: dict[str, str]
+    has_weight: Any = ...
     n_weightless: int = 0
 
     @classmethod
@@ -76,7 +80,7 @@ class Ratings:
                 "None may be negative, and some must be positive."
             )
         kept = replace(whole, weights=weights).part(weights > 0)
-        return replace(kept, n_weightless=len(values) - len(kept.values))
+        return replace(kept, has_weight=weights > 0, n_weightless=len(values) - len(kept.values))
 
     def part(self, is_kept: Any) -> Self:
         """Some of the rows, with all of the ids."""
@@ -88,23 +92,34 @@ class Ratings:
         return replace(self, **{name: own[is_kept] for name, own in arrays.items() if len(own)})
 
     def entries(
-        self, implicit: bool, dtype: Any = float, origin: float = 0.0, unit: float = 1.0
+        self,
+        implicit: bool,
+        dtype: Any = float,
+        origin: float = 0.0,
+        unit: float = 1.0,
+        weight: float = 1.0,
+        precision: Any = None,
     ) -> tuple[Entries, Touched]:
         """One entry for each pair, with its value measured from `origin` in that `unit`."""
         values = np.empty(len(self.values), dtype)
         for first in range(0, len(values), step := 2**18):
             part = slice(first, first + step)
             values[part] = (self.values[part].astype(float) - origin) / unit
-        weights = self.weights.astype(dtype)
+        weights = (self.weights / weight).astype(dtype)
         if implicit and len(weights):
             values, weights = values * weights, weights[:0]
+        weights = np.maximum(weights, 1e-20, dtype=dtype)
+        # Counts that were stored in some `precision` have been through its logarithm too.
+        rounding = float(
+            4 * np.finfo(dtype).eps if precision is None else 64 * np.finfo(precision).eps
+        )
         # Writable and contiguous, so that the kernels are compiled for one kind of array.
         keys, columns = (
             np.require(own, requirements=["C", "W"]) for own in (self.item_codes, self.user_codes)
         )
         rows = grouped(keys, len(self.items), columns, values, weights)
         del values, weights
-        rows, repeats, cancelled = merged(transposed(rows, len(self.users)), add=implicit)
+        rows, repeats, cancelled = merged(transposed(rows, len(self.users)), implicit, rounding)
         zeros = 0 if implicit else int(np.count_nonzero(self.values == 0))
         touched = Touched(
             len(self.values) + self.n_weightless, zeros, repeats, cancelled, self.n_weightless
@@ -117,9 +132,9 @@ def _numbers(column: "pd.Series[Any]") -> RealArray:
     values = (
         column.to_numpy() if is_plain else numeric_columns(column.to_frame(), "the ratings")[:, 0]
     )
-    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
-        row = int(np.argmin(np.isfinite(values)))
-        fault = "is infinite" if np.isinf(values[row]) else "is empty, or not a number"
+    if not -1e300 < float(values.min()) <= float(values.max()) < 1e300:
+        row = int(np.argmin(np.abs(values.astype(float)) < 1e300))
+        fault = "is empty, or not a number" if np.isnan(values[row]) else "is infinite, or nearly"
         raise InputError(
             f"Row {row + 1:,}, column {label_text(column.name)!r} of the ratings {fault}. Every "
             "row needs a value; for a table with holes, use `completion.impute`."

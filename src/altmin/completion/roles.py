@@ -13,19 +13,36 @@ from altmin.io.cells import parse_dates
 from altmin.io.labels import column_positions, label_text, plain_name
 from altmin.io.tables import as_frame
 
+_USER = re.compile(r"(user|customer|member|visitor|reviewer)(id|no|number|name)?|uid")
+_ITEM = re.compile(
+    r"(item|movie|film|product|book|song|track|article|stock)(id|no|code)?|iid|isbn|sku|asin"
+)
+#: The earlier pattern wins.
 _USUAL_NAMES = {
-    "user": re.compile(r"(user|customer|member|visitor|reviewer)(id|no|number)?|uid"),
-    "item": re.compile(
-        r"(item|movie|product|book|song|track|article|stock)(id|no|code)?|iid|isbn|sku"
-    ),
-    "value": re.compile(r"ratings?|value|score|stars|counts?|quantity|qty|plays"),
+    "user": [_USER],
+    "item": [_ITEM],
+    "value": [
+        re.compile(r"ratings?|stars|overall"),
+        re.compile(r"value|score|counts?|quantity|qty|plays"),
+    ],
 }
-_ROW_NUMBERS = re.compile(r"|unnamed\d*|index|id|row(names?|id|no|number)?|(rating|review)id")
-_TIMES = re.compile(r".*(date|time|timestamp)|ts|(created|updated|rated)at")
+_NO_NAME, _ROW_NUMBERS = (
+    re.compile(r"|unnamed\d*"),
+    re.compile(r"index|id|row(names?|id|no|number)?|(rating|review)id"),
+)
+_TIMES = re.compile(r".*(date|timestamp)|(date)?time|ts|year|(created|updated|rated)at")
+_MOST_UNNAMED = 6
+
+
+def names_ids(header: object) -> bool:
+    name = plain_name(str(header))
+    return bool(name == "id" or _USER.fullmatch(name) or _ITEM.fullmatch(name))
 
 
 def table_of(ratings: Any) -> pd.DataFrame:
     if sparse.issparse(ratings):
+        if cast(Any, ratings).ndim != 2:
+            raise InputError("A sparse `ratings` must be users × items.")
         cells = cast(Any, ratings).tocoo()
         return pd.DataFrame({"user": cells.row, "item": cells.col, "value": cells.data}, copy=False)
     if isinstance(ratings, str) or hasattr(ratings, "__fspath__"):
@@ -37,17 +54,10 @@ def table_of(ratings: Any) -> pd.DataFrame:
             raise InputError(
                 f"`ratings` is not a table of users, items and values: {error}"
             ) from error
-        if frame.shape[1] > 5:
-            raise InputError(
-                f"`ratings` has {frame.shape[1]} columns, but needs a row for each user, item and "
-                "value. For a table with holes, use `completion.impute`."
-            )
     if not len(frame):
         raise InputError("There are no ratings: the table is empty.")
     is_keyed = frame.index.nlevels == 2 and frame.shape[1] < 3
-    is_named = any(
-        _USUAL_NAMES["user"].fullmatch(plain_name(str(name))) for name in frame.index.names
-    )
+    is_named = any(_USER.fullmatch(plain_name(str(name))) for name in frame.index.names)
     return frame.reset_index(allow_duplicates=True) if is_keyed or is_named else frame
 
 
@@ -63,15 +73,31 @@ def roles_in(frame: pd.DataFrame, given: Mapping[str, Any]) -> dict[str, int]:
     names = [plain_name(label_text(name)) for name in frame.columns]
     wanted = [role for role, name in given.items() if name is None]
     for role in wanted:
-        usual = (k for k, name in enumerate(names) if _USUAL_NAMES[role].fullmatch(name))
+        usual = (
+            k for own in _USUAL_NAMES[role] for k, name in enumerate(names) if own.fullmatch(name)
+        )
         if (first := next((k for k in usual if k not in found.values()), None)) is not None:
             found[role] = first
+    wanted = [role for role in wanted if role not in found]
+    if len(names) > _MOST_UNNAMED and {"user", "item"} & set(wanted):
+        raise InputError(
+            f"The table has {len(names)} columns. If it has a row for each user, item and value, "
+            "name them with --user, --item and --value (`user=`). If it is users × items, with "
+            "holes, use `completion.impute`."
+        )
     spare = [k for k in range(len(names)) if k not in found.values()]
-    if len(names) > len(given) and spare[:1] == [0] and _counts_rows(frame.iloc[:, 0], names[0]):
+    if (
+        len(names) > max(len(given), 2)
+        and spare[:1] == [0]
+        and _counts_rows(frame.iloc[:, 0], names[0])
+    ):
         spare = spare[1:]
-    for role in (role for role in wanted if role not in found):
+    timeless = [k for k in spare if not _is_time(frame.iloc[:, k])]
+    # A time can be an id, as in a table of sites and days, where nothing else is left for that.
+    spare = timeless if len(timeless) >= len(wanted) else spare
+    for role in wanted:
         if role == "value":
-            spare = [k for k in spare if not _is_time(frame.iloc[:, k])]
+            spare = [k for k in spare if k in timeless]
         if spare:
             found[role] = spare.pop(0)
         elif role != "value":
@@ -98,10 +124,14 @@ def times_in(frame: pd.DataFrame, name: Any) -> "pd.Series[Any]":
 
 
 def _is_time(column: "pd.Series[Any]") -> bool:
-    return column.dtype.kind == "M" or bool(_TIMES.fullmatch(plain_name(label_text(column.name))))
+    name = plain_name(label_text(column.name))
+    is_epoch = name.endswith("time") and (column.dtype.kind not in "iuf" or column[:99].min() > 1e8)
+    return bool(column.dtype.kind == "M" or _TIMES.fullmatch(name) or is_epoch)
 
 
 def _counts_rows(column: "pd.Series[Any]", name: str) -> bool:
+    if _NO_NAME.fullmatch(name):
+        return column.dtype.kind in "iu" or bool(column.is_unique)
     if _ROW_NUMBERS.fullmatch(name):
         return bool(column.is_unique)
     return name == "0" and len(column) > 20 and np.array_equal(column, np.arange(len(column)))

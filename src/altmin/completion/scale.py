@@ -9,7 +9,7 @@ import numpy as np
 from altmin.completion.ratings import Ratings, Touched
 from altmin.completion.sparse import Entries
 from altmin.core.arrays import FloatArray, RealArray
-from altmin.core.errors import InputError
+from altmin.core.errors import DataWarning, InputError, warn
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,18 @@ class Scale:
         # A rough scale comes first, so that float32 holds values such as 1e8 + 3 exactly enough.
         origin = 0.0 if implicit or low <= 0 <= high else min(low, high, key=abs)
         unit = 2.0 ** math.frexp(max(high - origin, origin - low))[1]
-        entries, touched = ratings.entries(implicit, dtype, origin, unit)
+        heaviest = float(ratings.weights.max(initial=0)) or 1.0
+        entries, touched = ratings.entries(implicit, dtype, origin, unit, heaviest)
         values, weights = entries.rows.values, entries.rows.weights
         if not len(values):
             raise InputError("No pair has a net count above zero, so nobody prefers anything.")
         if implicit:
             typical = float(np.median(values[:: len(values) // 10**6 + 1]))
-            values[:] = np.log2(1 + values / typical)
-            return cls(True, unit=typical * unit), entries, touched
+            values[:] = np.log1p(values / typical) / math.log(2)
+            return cls(True, unit=typical * unit * heaviest), entries, touched
         weight = float(weights.mean(dtype=float)) if len(weights) else 1.0
         weights /= weight
+        _warn_of_codes(ratings.values, low, high)
         # An end that several ratings share is the end of a scale, such as five stars.
         ends = [
             end if np.count_nonzero(ratings.values == end) > 2 else side * math.inf
@@ -51,7 +53,12 @@ class Scale:
         values -= (centre := values.dtype.type(_mean(values, weights)))
         values /= (spread := values.dtype.type(math.sqrt(_mean(values**2, weights)) or 1))
         scale = cls(
-            False, origin + float(centre) * unit, float(spread) * unit, ends[0], ends[1], weight
+            False,
+            origin + float(centre) * unit,
+            float(spread) * unit,
+            ends[0],
+            ends[1],
+            weight * heaviest,
         )
         return scale, entries, touched
 
@@ -61,14 +68,31 @@ class Scale:
 
     def inward(self, values: RealArray) -> FloatArray:
         own = (values.astype(float) - self.centre) / self.unit
-        return np.asarray(np.log2(1 + own) if self.implicit else own)
+        return np.asarray(np.log1p(own) / math.log(2) if self.implicit else own)
 
     def outward(self, values: RealArray) -> FloatArray:
-        own = np.exp2(values.astype(float)) - 1 if self.implicit else values.astype(float)
+        own = (
+            np.expm1(math.log(2) * values.astype(float)) if self.implicit else values.astype(float)
+        )
         return np.asarray(self.centre + self.unit * own)
 
     def predictions(self, scores: FloatArray) -> FloatArray:
         return scores if self.implicit else np.clip(self.outward(scores), self.lowest, self.highest)
+
+
+def _warn_of_codes(values: RealArray, low: float, high: float) -> None:
+    """A value such as 99 among stars would pull every estimate."""
+    sample = values[:: len(values) // 10**4 + 1]
+    inner = sample[(sample != low) & (sample != high)].astype(float)
+    if len(inner) > 50 and (reach := 5 * np.ptp(inner)) and len(np.unique(inner)) < 200:
+        for end in (
+            own for own in (low, high) if not inner.min() - reach < own < inner.max() + reach
+        ):
+            warn(
+                f"The rating {end:g}, first in row {np.argmax(values == end) + 1:,}, lies far from "
+                "the others. If it is a slip or marks a gap, remove those rows.",
+                DataWarning,
+            )
 
 
 def _mean(values: RealArray, weights: RealArray) -> float:

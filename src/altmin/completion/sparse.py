@@ -85,12 +85,12 @@ def _scatter(keys: Any, source: Rows, first: int, end: int, places: IntArray, ou
             out.weights[place] = source.weights[e]
 
 
-def merged(rows: Rows, *, add: bool) -> tuple[Rows, int, int]:
+def merged(rows: Rows, add: bool, rounding: float) -> tuple[Rows, int, int]:
     """Without repeats, in place: the last entry holds, or they `add` up and must end above zero.
 
     Also counts the entries that repeated a pair, and those of pairs that were dropped.
     """
-    repeats, dropped = _merge(rows, add, 4 * float(np.finfo(rows.values.dtype).eps))
+    repeats, dropped = _merge(rows, add, rounding)
     return Rows(rows.starts, *(own[: rows.starts[-1]] for own in rows[1:])), repeats, dropped
 
 

@@ -1,6 +1,7 @@
 """From a grid of text cells to a table of numbers, dates and identifiers."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,15 @@ from altmin.core.arrays import BoolArray
 from altmin.core.errors import InputError
 from altmin.io import cells
 from altmin.io.grids import Grid
-from altmin.io.labels import plain_name
+from altmin.io.labels import column_positions, plain_name
 
 _KINDS = ("site", "station", "sensor", "location", "id", "code", "name")
 _IDENTIFIER_NAMES = {kind + ending for kind in _KINDS for ending in ("", "id", "code", "name")}
+
+
+_FIELD_WORDS = re.compile(r"(?i)user|customer|item|product|movie|rating|name|.id$")
+#: The names of columns, or a function from the typed table to their positions.
+TextColumns = Sequence[Any] | Callable[[pd.DataFrame], Sequence[int]]
 
 
 def is_identifier_name(name: str) -> bool:
@@ -31,6 +37,7 @@ def typed_table(
     point: bool,
     empty_rows: bool,
     records: bool,
+    text: TextColumns,
 ) -> pd.DataFrame:
     """Give each column its type. `point` says that a decimal point is usual in such a file."""
     first_row, columns = grid
@@ -79,14 +86,24 @@ def typed_table(
             table[j] = texts if named_as_id[j] else cells.parse_dates(texts)
         elif used[j] or (header and names[j]):
             table[j] = numbers[j, rows].astype(np.int64 if is_whole[j].all() else float)
-    return pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
+    frame = pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
+    for place in text(frame) if callable(text) else column_positions(text, frame.columns):
+        own = columns[j := list(table)[place]].filter(rows)
+        if frame.dtypes.iloc[place].kind != "i" or not _is_plain_whole(own):
+            frame.isetitem(place, _unguarded(own).to_pandas().mask(blank[j, rows]))
+    return frame
+
+
+def _is_plain_whole(texts: pa.Array) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))).as_py())
 
 
 def _is_only_an_identifier(texts: pa.Array) -> BoolArray:
     """Leading zeros, or more digits than a float holds, would be lost in a number."""
-    lengths = np.asarray(pc.binary_length(texts))
+    unsigned = pc.ascii_ltrim(texts, "-")
+    lengths = np.asarray(pc.binary_length(unsigned))
     is_padded = np.asarray(pc.starts_with(texts, "0")) & (lengths > 1)
-    return np.asarray((is_padded | (lengths > 15)) & np.asarray(pc.ascii_is_decimal(texts)))
+    return np.asarray((is_padded | (lengths > 15)) & np.asarray(pc.ascii_is_decimal(unsigned)))
 
 
 def _unguarded(texts: pa.Array) -> pa.Array:
@@ -101,17 +118,26 @@ def _has_inner_gap(used: BoolArray, one_sided: BoolArray) -> bool:
 
 
 def _names_fields(first: pa.Array, columns: list[pa.Array]) -> bool:
-    """A first record, unlike a header, has numbers, or text that comes again or looks alike."""
+    """A first record, unlike a header, has numbers, gaps, or text that comes again."""
+    names = first.to_pylist()
+    named = [name for name in names if name]
     if cells.is_number(first).any():
         # pandas numbers the columns of a table that has no names.
-        named = [name for name in first.to_pylist() if name]
         return len(named) > 2 and named == [str(j) for j in range(len(named))]
-    if any(len(column) and cells.is_number(column[:50]).all() for column in columns):
+    pairs = zip(names, columns, strict=True)
+    if cells.is_gap(pa.array(named, pa.string())).any():
+        return False
+    if not len(columns[0]) or any(cells.is_number(column[:50]).all() for column in columns):
         return True
-    pairs = zip(first.to_pylist(), columns, strict=True)
-    return not any(
-        name and (pc.any(pc.equal(column, name)).as_py() or any(map(str.isdigit, name)))
-        for name, column in pairs
+    if any(name and pc.any(pc.equal(column, name)).as_py() for name, column in pairs):
+        return False
+    has_digits = [bool(re.search(r"\d", name)) for name in named]
+    if all(has_digits) or any(_FIELD_WORDS.search(name) for name in named):
+        return not all(has_digits)
+    if any(cells.matches(column[:50], r"\d").all() for column in columns):
+        return not any(has_digits)
+    raise InputError(
+        "Its first row could be names or data. Say which with --header or --no-header (`header=`)."
     )
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from altmin.core.errors import InputError, listing, require_choice
 from altmin.core.resources import require_memory
 from altmin.io.archive import read_arrays
-from altmin.io.columns import typed_table
+from altmin.io.columns import TextColumns, typed_table
 from altmin.io.grids import sheet_grid, text_grid
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -32,6 +32,7 @@ def read_table(
     sheet: str | None = None,
     empty_rows: bool = False,
     records: bool = False,
+    text: TextColumns = (),
 ) -> pd.DataFrame:
     """Read CSV or TSV (also gzipped), Parquet, a workbook, NPY or NPZ.
 
@@ -53,6 +54,9 @@ def read_table(
         Keep empty rows between the others, as the gaps of a series.
     records
         Each row is a record, such as a rating, so a header has no numbers in it.
+    text
+        Columns to keep as they are written, such as codes `1.10` and `NA`, unless they are plain
+        whole numbers.
     """
     require_choice("decimal", decimal, (None, ".", ","))
     codes = [missing] if isinstance(missing, str | int | float) else missing
@@ -75,6 +79,7 @@ def read_table(
             point=separator != ";",
             empty_rows=empty_rows,
             records=records,
+            text=[text] if isinstance(text, str) else text,
         )
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error
