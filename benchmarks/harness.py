@@ -47,8 +47,9 @@ class Row:
         ]
 
     def _amount(self, value):
-        small = self.unit == "s" and value < 1
-        return f"{value * 1e3:.3g} ms" if small else f"{value:.3g} {self.unit}"
+        if self.unit == "s" and value < 1:
+            return f"{value * 1e3:.3g} ms"
+        return f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
 
 
 def race(*sides, rounds=3):

@@ -11,6 +11,7 @@ import startup
 import completion_fit
 import kalman_filter
 import mixture_fit
+import own_problems
 import spatial_fit
 
 GROUPS = {
@@ -32,6 +33,7 @@ GROUPS = {
     "ratings": completion_fit.explicit_fits,
     "real": completion_fit.real_ratings,
     "huge": completion_fit.huge,
+    "own": own_problems.rows,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

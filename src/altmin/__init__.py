@@ -3,11 +3,25 @@
 from typing import TYPE_CHECKING
 
 from altmin.core.convergence import Convergence
-from altmin.core.errors import ConvergenceWarning, DataWarning, InfeasibleError, InputError
+from altmin.core.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    InfeasibleError,
+    InputError,
+    UpdateError,
+)
 from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from altmin import completion, correlation, covariance, kalman, mixture, plot, spatial
+    from altmin.general import prox
+    from altmin.general.blocks import minimize
+    from altmin.general.intersection import project
+    from altmin.general.learned import LearnedStart
+    from altmin.general.mappings import convex_concave, em
+    from altmin.general.minibatch import Minibatch
+    from altmin.general.result import Result
+    from altmin.general.updates import Numerical, ProximalGradient
     from altmin.io.reader import read_table
     from altmin.loading import load
 
@@ -18,31 +32,45 @@ __all__ = [
     "DataWarning",
     "InfeasibleError",
     "InputError",
+    "LearnedStart",
+    "Minibatch",
+    "Numerical",
+    "ProximalGradient",
+    "Result",
+    "UpdateError",
     "completion",
+    "convex_concave",
     "correlation",
     "covariance",
+    "em",
     "kalman",
     "load",
+    "minimize",
     "mixture",
     "plot",
+    "project",
+    "prox",
     "read_table",
     "spatial",
 ]
 
+_PACKAGES = ("completion", "correlation", "covariance", "kalman", "mixture", "plot", "spatial")
 __getattr__ = lazy_names(
     __name__,
-    {"load": "loading", "read_table": "io.reader"}
-    | {
-        name: name
-        for name in (
-            "completion",
-            "correlation",
-            "covariance",
-            "kalman",
-            "mixture",
-            "plot",
-            "spatial",
-        )
+    {
+        **{name: name for name in _PACKAGES},
+        "LearnedStart": "general.learned",
+        "Minibatch": "general.minibatch",
+        "Numerical": "general.updates",
+        "ProximalGradient": "general.updates",
+        "Result": "general.result",
+        "convex_concave": "general.mappings",
+        "em": "general.mappings",
+        "load": "loading",
+        "minimize": "general.blocks",
+        "project": "general.intersection",
+        "prox": "general.prox",
+        "read_table": "io.reader",
     },
 )
 

@@ -41,7 +41,8 @@ class Baseline:
         freedoms = [
             np.sum(own / (own + ridge)) for own, ridge in zip(totals, self.penalties, strict=True)
         ]
-        noise = misfit / max(len(problem.entries) - sum(freedoms), 1)
+        # One imagined residual keeps a handful of ratings from seeming free of noise.
+        noise = (misfit + 1) / (max(len(problem.entries) - sum(freedoms), 0) + 1)
         squares = [
             np.square(self.factors.biases(side), dtype=float).sum() for side in (USERS, ITEMS)
         ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -49,6 +50,25 @@ class Convergence:
     def sweeps(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def rate(self) -> str | None:
+        """How the objective came down at the end: "sublinear", "linear" or "superlinear".
+
+        None if too few sweeps gained anything to tell.
+        """
+        return self._estimate[0]
+
+    @property
+    def ratio(self) -> float | None:
+        """At a linear rate, the share of the objective's excess that each sweep leaves."""
+        return self._estimate[1]
+
+    @cached_property
+    def _estimate(self) -> tuple[str | None, float | None]:
+        from altmin.core.rates import estimated_rate
+
+        return estimated_rate(self.history)
+
     def summary(self) -> str:
         sweeps = f"{self.sweeps} sweep{'s' * (self.sweeps != 1)}"
         return f"{self.status} after {sweeps}, residual {self.residual:.1e}"
@@ -60,10 +80,12 @@ class Convergence:
         """Public functions call this on their final result, and on no trial run."""
         if self.failed:
             reason = _FAILURES[self.status]
+            if self.status == "sweep_limit" and self.rate == "sublinear":
+                reason += ", though each further digit will take several times as many sweeps"
             warn(f"The fit did not converge ({self.summary()}): {reason}.", ConvergenceWarning)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("converged", "status", "sweeps", "residual", "history")
+        names = ("converged", "status", "sweeps", "residual", "rate", "ratio", "history")
         return {name: getattr(self, name) for name in names}
 
     @classmethod

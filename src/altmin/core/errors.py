@@ -15,6 +15,13 @@ class InfeasibleError(InputError):
     """The constraints cannot all hold."""
 
 
+class UpdateError(InputError):
+    """A user's own update broke its promise, in the named `block` and `sweep`."""
+
+    block: str
+    sweep: int
+
+
 class ConvergenceWarning(UserWarning):
     """A fit ended before it met its tolerance."""
 

@@ -12,6 +12,6 @@ def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         module = importlib.import_module(f"{package}.{modules[name]}")
-        return module if modules[name] == name else getattr(module, name)
+        return module if modules[name].split(".")[-1] == name else getattr(module, name)
 
     return find

@@ -35,6 +35,14 @@ class Coordinates(Protocol[S]):
         """The iterate at `vector`, or None if that is not a valid point."""
 
 
+class Extrapolator(Protocol):
+    def extrapolate(self, point: FloatArray, image: FloatArray) -> FloatArray | None:
+        """A better guess than `image`, which is where a sweep took `point`, if it has one."""
+
+    def restart(self) -> None:
+        """Told that the last guess was no good."""
+
+
 class Stop(Exception):  # noqa: N818  Like StopIteration, it is no error.
     """Raised by a sweep to end the fit, at the iterate that the sweep was given."""
 
@@ -47,14 +55,15 @@ def iterate(
     state: S,
     controls: Controls,
     coordinates: Coordinates[S] | None = None,
+    extrapolator: Extrapolator | None = None,
 ) -> tuple[S, Convergence]:
     """Apply `sweep` to `state` until the residual is within the tolerance, or something stops it.
 
-    Given `coordinates`, sweeps are accelerated. An extrapolated point is kept only if it is valid
-    and its objective does not rise.
+    Given `coordinates`, sweeps are accelerated, by default by Anderson's method. An extrapolated
+    point is kept only if it is valid and its objective does not rise.
     """
     if controls.accelerate and coordinates is not None:
-        sweep = _accelerated(sweep, coordinates)
+        sweep = _accelerated(sweep, coordinates, extrapolator or Anderson())
     history = [state.objective]
     bar = ProgressBar(controls.tol, controls.max_sweeps) if controls.progress else None
     try:
@@ -86,19 +95,19 @@ def _status(residual: float, history: list[float], controls: Controls) -> Status
     return "sweep_limit" if len(history) > controls.max_sweeps else "running"
 
 
-def _accelerated(sweep: Callable[[S], S], coordinates: Coordinates[S]) -> Callable[[S], S]:
-    anderson = Anderson()
-
+def _accelerated(
+    sweep: Callable[[S], S], coordinates: Coordinates[S], extrapolator: Extrapolator
+) -> Callable[[S], S]:
     def accelerated_sweep(state: S) -> S:
         point = coordinates.flatten(state)
         plain = sweep(state)
-        vector = anderson.extrapolate(point, coordinates.flatten(plain))
+        vector = extrapolator.extrapolate(point, coordinates.flatten(plain))
         if vector is None:
             return plain
         trial = coordinates.restore(vector)
         if trial is not None and -math.inf < trial.objective <= state.objective:
             return trial
-        anderson.restart()
+        extrapolator.restart()
         return plain
 
     return accelerated_sweep

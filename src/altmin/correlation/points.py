@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from altmin.core.devices import Array, inner, norm
 from altmin.core.krylov import Operator
+from altmin.core.spectrum import Spectrum
 from altmin.correlation.problem import Problem
 from altmin.correlation.scaling import Scaled, ScaledEntries
-from altmin.correlation.spectrum import Spectrum
 
 
 class DiagonalPoint:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from altmin.plot.completion import held_out_path
     from altmin.plot.correlation import repair_changes
     from altmin.plot.covariance import matrix_fit
+    from altmin.plot.descent import convergence
     from altmin.plot.files import save
     from altmin.plot.kalman import series_bands
     from altmin.plot.maps import prediction_map, site_map
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "clusters",
+    "convergence",
     "covariance_curve",
     "directional_curves",
     "held_out_path",
@@ -33,6 +35,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "clusters": "mixture",
+        "convergence": "descent",
         "covariance_curve": "spatial",
         "directional_curves": "spatial",
         "held_out_path": "completion",

@@ -11,6 +11,13 @@ from altmin.core.krylov import Operator
 _EXCLUDED = -1e30
 
 
+def shift_to_total(falling: Array, total: float) -> Array:
+    """The α for which the positive parts of `falling` + α add up to `total`, row by row."""
+    xp = namespace(falling)
+    counts = xp.cumulative_sum(xp.ones_like(falling), axis=-1)
+    return xp.min((total - xp.cumulative_sum(falling, axis=-1)) / counts, axis=-1)
+
+
 class Spectrum:
     """A symmetric M = X − Z, split into semidefinite parts with XZ = 0. X is M's projection.
 
@@ -68,9 +75,7 @@ class Spectrum:
 
     def shift_to_trace(self, trace: float) -> float:
         """The α for which the projection of M + αI has this `trace`."""
-        xp, falling = self.xp, self.xp.flip(self.values)
-        counts = xp.cumulative_sum(xp.ones_like(falling))
-        return float(xp.min((trace - xp.cumulative_sum(falling)) / counts))
+        return float(shift_to_total(self.xp.flip(self.values), trace))
 
     def with_negatives_scaled(self, factor: float) -> "Spectrum":
         is_scaled = (self.values < 0) & (self.values > _EXCLUDED)

@@ -1,0 +1,1 @@
+"""Users' own problems, on the loop that every family uses."""

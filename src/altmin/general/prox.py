@@ -1,0 +1,159 @@
+"""Proximal operators and projections, for `ProximalGradient`, `project`, or updates of your own.
+
+Each function makes an operator `(x, step=1)`, which minimises step · penalty(z) + ½‖z − x‖². A
+projection's penalty is infinite outside its set, so it ignores the step.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from altmin.core.arrays import EPSILON
+from altmin.core.errors import InfeasibleError, InputError, require_count
+from altmin.core.spectrum import Spectrum, shift_to_total
+
+
+class Operator(Protocol):
+    def __call__(self, x: Any, step: float = 1.0, /) -> Any: ...
+
+
+def _projection(function: Callable[[Any], Any]) -> Operator:
+    return lambda x, step=1.0: function(_array(x))
+
+
+def _array(x: Any) -> Any:
+    x = np.asarray(x)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+def _size(value: Any, name: str) -> Any:
+    if not np.all((size := np.asarray(value, float)) >= 0):
+        raise InputError(f"`{name}` is {value!r:.60}, but must be zero or more.")
+    return size
+
+
+def _shrunk(x: Any, lengths: Any, by: Any) -> Any:
+    return x * (np.maximum(lengths - by, 0) / np.where(lengths > 0, lengths, 1)) + 0.0
+
+
+def l1(weight: Any = 1.0) -> Operator:
+    """For Σ weight · |x|: soft thresholding. `weight` may differ by entry."""
+    weight = _size(weight, "weight")
+    return lambda x, step=1.0: _shrunk(_array(x), np.abs(x), step * weight)
+
+
+def group_l1(weight: Any = 1.0, groups: Any = None) -> Operator:
+    """For Σ weight · ‖group‖. `groups` labels each entry; by default each row is a group.
+
+    `weight` may differ by group, in the order of the sorted labels.
+    """
+    weight = _size(weight, "weight")
+    known = None if groups is None else np.unique(np.ravel(groups), return_inverse=True)[1]
+
+    def operator(x: Any, step: float = 1.0) -> Any:
+        x = _array(x)
+        if known is None and x.ndim < 2:
+            raise InputError("`group_l1` needs `groups` for a vector, as it has no rows.")
+        owners = np.repeat(np.arange(len(x)), x[0].size) if known is None else known
+        if len(owners) != x.size:
+            raise InputError(f"`groups` has {len(owners)} labels, but there are {x.size} entries.")
+        lengths = np.sqrt(np.bincount(owners, np.abs(x.ravel()) ** 2))
+        return x * _shrunk(1, lengths, step * weight)[owners].reshape(x.shape)
+
+    return operator
+
+
+def nuclear_norm(weight: float = 1.0) -> Operator:
+    """For `weight` times the sum of the singular values."""
+    weight = _size(weight, "weight")
+
+    def operator(x: Any, step: float = 1.0) -> Any:
+        if not step * weight:
+            return _array(x)
+        left, values, right = np.linalg.svd(x, full_matrices=False)
+        return left * np.maximum(values - step * weight, 0)[..., None, :] @ right
+
+    return operator
+
+
+def nonnegative() -> Operator:
+    return box(0.0)
+
+
+def box(lower: Any = -math.inf, upper: Any = math.inf) -> Operator:
+    if not np.all(np.less_equal(lower, upper)):
+        raise InfeasibleError("`lower` must be at most `upper`.")
+    return _projection(lambda x: np.clip(x, lower, upper))
+
+
+def simplex(total: float = 1.0, axis: int = -1) -> Operator:
+    """Entries that are not negative, and add up to `total` along `axis`."""
+    total = float(_size(total, "total"))
+
+    def nearest(x: Any) -> Any:
+        x = np.moveaxis(x, axis, -1)
+        x = x - x.max(axis=-1, keepdims=True)
+        shift = np.asarray(shift_to_total(-np.sort(-x), total))
+        return np.moveaxis(np.maximum(x + shift[..., None], 0), -1, axis)
+
+    return _projection(nearest)
+
+
+def ball(radius: float = 1.0, center: Any = 0.0) -> Operator:
+    """In the Euclidean norm of all the entries."""
+    radius = float(_size(radius, "radius"))
+
+    def nearest(x: Any) -> Any:
+        length = np.linalg.norm(np.ravel(away := x - center))
+        return x if length <= radius else center + away * (radius / length)
+
+    return _projection(nearest)
+
+
+def half_space(normal: Any, offset: float) -> Operator:
+    """⟨`normal`, x⟩ ≤ `offset`."""
+    normal = np.array(normal, float)
+    if not 0 < (square := np.vdot(normal, normal)) < math.inf:
+        raise InputError("`normal` must be finite, and not zero.")
+    return _projection(lambda x: x - max(np.vdot(normal, x) - offset, 0) / square * normal)
+
+
+def affine(matrix: Any, target: Any) -> Operator:
+    """`matrix` @ x = `target`. Equations may repeat, but not disagree."""
+    matrix, target = np.atleast_2d(np.array(matrix, float)), np.atleast_1d(np.array(target, float))
+    if len(matrix) != len(target):
+        raise InputError(f"`matrix` has {len(matrix)} rows, but `target` has {len(target)}.")
+    lengths = np.linalg.norm(matrix, axis=1)
+    lengths[lengths == 0] = 1
+    matrix, target = matrix / lengths[:, None], (target.T / lengths).T
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    rank = np.count_nonzero(values > max(matrix.shape) * EPSILON * values[0])
+    basis, heights = right[:rank], (left[:, :rank] / values[:rank]).T @ target
+    if np.linalg.norm(matrix @ (basis.T @ heights) - target) > 1e-8 * np.linalg.norm(heights):
+        raise InfeasibleError("The equations of `matrix` and `target` disagree.")
+    return _projection(lambda x: x - basis.T @ (basis @ x - heights))
+
+
+def semidefinite(floor: float = 0.0) -> Operator:
+    """Symmetric matrices with no eigenvalue below `floor`."""
+
+    def nearest(x: Any) -> Any:
+        if x.ndim != 2 or x.shape[0] != x.shape[1] or x.dtype.kind == "c":
+            raise InputError(f"`semidefinite` needs a real square matrix, not shape {x.shape}.")
+        lift = floor * np.eye(len(x), dtype=x.dtype)
+        return Spectrum.of((x + x.T) / 2 - lift).positive_part() + lift
+
+    return _projection(nearest)
+
+
+def fixed_rank(rank: int) -> Operator:
+    """Matrices of at most this `rank`. The set is not convex, so optima may be local."""
+    require_count("`rank`", rank, least=0)
+
+    def nearest(x: Any) -> Any:
+        left, values, right = np.linalg.svd(x, full_matrices=False)
+        return left[..., :rank] * values[..., None, :rank] @ right[..., :rank, :]
+
+    return _projection(nearest)

@@ -1,0 +1,174 @@
+"""A user's problem on the shared loop.
+
+The loop cannot know the problem's constraints, so an extrapolated point is never an iterate. It
+gets one more sweep, whose result is as valid as any other, and that result is judged.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from altmin.core.anderson import Anderson
+from altmin.core.arrays import FloatArray
+from altmin.core.convergence import Controls, Convergence
+from altmin.core.loop import Stop, iterate
+from altmin.core.momentum import Momentum
+from altmin.general.distance import PathEstimate, Ruler, SecantEstimate
+from altmin.general.problem import Point, Problem
+from altmin.general.ranges import Ranges
+
+Validity = Callable[[Any], Any]
+
+
+def tried(problem: Problem, vector: FloatArray, valid: Validity | None) -> Point | None:
+    """A sweep from a guess, or None if the user's functions cannot take it."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            if valid is not None and not valid(problem.layout.rebuild(vector)):
+                return None
+            point = problem.swept(Point(vector, math.inf), 0)
+        except Exception:  # The user's code may refuse an invalid point in any way.
+            return None
+    return point if math.isfinite(point.objective) and np.isfinite(point.vector).all() else None
+
+
+class Run:
+    """Plain sweeps."""
+
+    def __init__(self, problem: Problem, controls: Controls, ruler: Ruler | None = None) -> None:
+        self.problem, self.controls = problem, controls
+        self.ruler = ruler or Ruler(problem.layout)
+        self._path = PathEstimate(1 if problem.is_steady else 4)
+        self._still = 4 * problem.layout.epsilon
+        self._count = self._last_progress = 0
+        self._least_step = self._least_objective = math.inf
+
+    def finish(self, start: Point) -> tuple[Point, Convergence]:
+        self.ruler.fit(start.vector)
+        return iterate(self.sweep, start, self.controls)
+
+    def sweep(self, point: Point) -> Point:
+        if self._count > 50 + 1.25 * self._last_progress:
+            raise Stop("stalled")
+        count = self._count = self._count + 1
+        image = self.problem.swept(point, count)
+        if image.objective == -math.inf:
+            raise Stop("unbounded")
+        is_due = count < 8 or not count % 32 or point.residual < 100 * self.controls.tol
+        if is_due and self.ruler.fit(image.vector):
+            self._rescaled()
+        step = image.vector - point.vector
+        step *= self.ruler.weights
+        length = math.sqrt(step.dot(step))
+        distance = self._distance(point.vector, step, length)
+        image.residual = self.problem.residual(image, length if length < self._still else distance)
+        if length < self._least_step or image.objective < self._least_objective:
+            self._least_step, self._last_progress = min(length, self._least_step), count
+            least = image.objective - self.problem.rounding(image.objective)
+            self._least_objective = min(least, self._least_objective)
+        return image
+
+    def _rescaled(self) -> None:
+        self._least_step = math.inf
+
+    def _distance(self, origin: FloatArray, step: FloatArray, length: float) -> float:
+        return self._path.advance(length)
+
+
+class AcceleratedRun(Run):
+    """It is the loop's coordinates and its extrapolator, around Anderson's or momentum."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        controls: Controls,
+        ruler: Ruler | None = None,
+        valid: Validity | None = None,
+    ) -> None:
+        super().__init__(problem, controls, ruler)
+        self._valid, self._secants = valid, SecantEstimate()
+        self._last: tuple[FloatArray, FloatArray] | None = None
+        self._ranges, self._failures, self._rest = Ranges(problem.layout), 0, 0
+        #: How many steps' length a jump may have, and had last.
+        self._reach = self._jump = 1e3
+        self._rescaled()
+
+    def finish(self, start: Point) -> tuple[Point, Convergence]:
+        self.ruler.fit(start.vector)
+        return iterate(self.sweep, start, replace(self.controls, accelerate=True), self, self)
+
+    def _rescaled(self) -> None:
+        super()._rescaled()
+        # A longer memory copes with more slow directions, at a cost that grows as its square.
+        depth = min(max(math.isqrt(20_000_000 // self.problem.layout.size), 8), 32)
+        is_momentum = str(self.controls.accelerate) == "momentum"
+        self._method = Momentum() if is_momentum else Anderson(depth)
+        self._last = None
+
+    def _distance(self, origin: FloatArray, step: FloatArray, length: float) -> float:
+        self._observe(origin, step)
+        self._last = origin, step
+        return self._secants.advance(length)
+
+    def _observe(self, origin: FloatArray, step: FloatArray) -> None:
+        if self._last is not None:
+            self._secants.observe(
+                (origin - self._last[0]) * self.ruler.weights, step - self._last[1]
+            )
+
+    def flatten(self, state: Point) -> FloatArray:
+        self._plain = state
+        return state.vector
+
+    def extrapolate(self, point: FloatArray, image: FloatArray) -> FloatArray | None:
+        self._ranges.include(image)
+        origin, plain = point * self.ruler.weights, image * self.ruler.weights
+        guess, step = self._method.extrapolate(origin, plain), plain - origin
+        self._rest -= 1
+        if self._rest >= 0 or self._plain.residual <= self.controls.tol or not step.any():
+            return None
+        if guess is None and self._count < 4:
+            return None
+        # Steps that never change give the method nothing to go on, but to go further.
+        jump = self._reach * step if guess is None else guess - plain
+        length = math.sqrt(jump @ jump / (step @ step))
+        self._jump = min(length, self._reach)
+        if not length > 0:
+            return None
+        return self._ranges.within(image + self._jump / length * jump / self.ruler.weights, image)
+
+    def restore(self, vector: FloatArray) -> Point | None:
+        trial = tried(self.problem, vector, self._valid)
+        plain = self._plain
+        if trial is None or trial.objective > plain.objective + self.problem.rounding(
+            plain.objective
+        ):
+            return None
+        weights = self.ruler.weights
+        step = (trial.vector - vector) * weights
+        self._observe(vector, step)
+        length = math.sqrt(step @ step)
+        distance = length if length < self._still else self._secants.distance(length)
+        trial.residual = self.problem.residual(trial, distance)
+        if isinstance(self._method, Anderson):
+            self._method.record(vector * weights, trial.vector * weights)
+        # Much longer jumps could land where a step is lost in rounding, and seems to have ended.
+        self._failures, self._reach = 0, min(max(self._reach, 8 * self._jump), 1e9)
+        return trial
+
+    def restart(self) -> None:
+        self._failures += 1
+        self._rest, self._reach = min(self._failures - 1, 4), max(self._jump / 3, 2.0)
+        self._method.restart()
+
+
+def run_of(
+    problem: Problem, controls: Controls, valid: Validity | None = None, ruler: Ruler | None = None
+) -> Run:
+    if controls.accelerate and problem.is_steady:
+        return AcceleratedRun(problem, controls, ruler, valid)
+    return Run(problem, controls, ruler)
