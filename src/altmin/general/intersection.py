@@ -115,7 +115,10 @@ class _Alternation(Problem):
 
 
 class _Dykstra(_Alternation):
-    """The unknowns are the corrections, and the objective is minus the dual function."""
+    """The unknowns are the corrections, and the objective is minus the dual function.
+
+    Each correction is normal to its set, so images that coincide are optimal.
+    """
 
     def __init__(self, sets: _Sets, controls: Controls) -> None:
         super().__init__(sets, len(sets.projections))
@@ -152,7 +155,3 @@ class _Dykstra(_Alternation):
             controls = replace(self._controls, max_sweeps=sweeps)
             end, ending = self._sets.finish(_Alternation(self._sets), self._common, controls)
             self._may_be_empty, self._common = not ending.converged, end.vector
-
-    def residual(self, point: Point, distance: float) -> float:
-        gap = super().residual(point, distance)
-        return max(gap, distance) if gap else 0.0
