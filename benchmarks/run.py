@@ -11,6 +11,7 @@ import startup
 import completion_fit
 import kalman_filter
 import mixture_fit
+import on_dask
 import own_problems
 import spatial_fit
 
@@ -34,6 +35,8 @@ GROUPS = {
     "real": completion_fit.real_ratings,
     "huge": completion_fit.huge,
     "own": own_problems.rows,
+    "cluster": on_dask.sweeps,
+    "spilled": on_dask.beyond_memory,
     "startup": startup.rows,
 }
 HEADER = ["job", "altmin", "beside", "ratio", "target", "met", "accuracy (altmin, peer)"]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from altmin.cli import options
+from altmin.cli import cluster, options
 from altmin.cli.running import (
     check_model_path,
     check_paths,
@@ -91,6 +91,7 @@ def _ids(listed: str | None, column: str | None) -> list[str] | None:
 
 
 @app.command()
+@cluster.with_cluster
 @options.with_reading(sites=False)
 def fit(
     ratings: Ratings,
@@ -109,6 +110,9 @@ def fit(
     value: Value = None,
     weights: Annotated[str | None, typer.Option(help="The column that weights the rows.")] = None,
     dtype: Annotated[str | None, typer.Option(help="float32 or float64.")] = None,
+    lists: Annotated[Path | None, typer.Option(help="A folder for all users' lists.")] = None,
+    n: Length = 10,
+    checkpoint: cluster.Checkpoint = None,
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
@@ -118,14 +122,19 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a low-rank model, choosing its rank and penalty unless they are given."""
-    with reported():
+    with reported(), cluster.joined(reading):
         with interruptible():
             import altmin
+            from altmin.io.output import require_parts_only
 
-            check_paths([ratings], out, plot)
+            check_paths([ratings], out, plot, checkpoint, lists)
+            if lists is not None:
+                require_parts_only(lists)
             check_model_path(out, "`recommend` and `predict` then write tables")
             model = altmin.completion.fit(
-                _records(ratings, reading, _roles(user, item, value)),
+                cluster.table_at(
+                    ratings, reading, lambda: _records(ratings, reading, _roles(user, item, value))
+                ),
                 rank=_number(rank, int),
                 regularization=_number(regularization, float),
                 confidence=_number(confidence, float),
@@ -134,6 +143,7 @@ def fit(
                 **_roles(user, item, value),
                 sample_weight=weights,
                 dtype=dtype,
+                checkpoint=checkpoint,
                 tol=tol,
                 max_sweeps=max_sweeps,
                 progress=True,
@@ -141,6 +151,8 @@ def fit(
             )
         if out is not None:
             model.save(out)
+        if lists is not None:
+            model.recommend(n=n, out=lists)
         if plot is not None:
             altmin.plot.save(altmin.plot.held_out_path(model), plot)
     finish(model, as_json)

@@ -68,7 +68,7 @@ def fit(
 
             if basis is None and sites is None:
                 raise altmin.InputError("Say what to fit, with --sites or --basis.")
-            check_paths([matrix, sites, Path(basis or "")], out, plot)
+            check_paths([matrix, sites, Path(basis) if basis else None], out, plot)
             table = options.read_main(matrix, reading)
             values, labels = square_matrix(table, "The matrix")
             distances = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from altmin.cli import options
+from altmin.cli import cluster, options
 from altmin.cli.running import (
     check_model_path,
     check_paths,
@@ -20,7 +20,9 @@ from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and densities.")
 
-Table = Annotated[Path, typer.Argument(help="Rows × variables. An empty cell is missing.")]
+Table = Annotated[
+    Path, typer.Argument(help="Rows × variables. An empty cell is missing. Or a Parquet folder.")
+]
 ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin mixture fit --out`.")]
 
 
@@ -37,10 +39,13 @@ def _counts(text: str) -> str | list[int]:
 
 def _opened(model: Path, table: Path, reading: dict[str, Any]) -> tuple[Any, Any]:
     mixture = load_model(model, "mixture")
-    return mixture, options.read_measurements(table, reading, mixture.measurements)
+    return mixture, cluster.table_at(
+        table, reading, lambda: options.read_measurements(table, reading, mixture.measurements)
+    )
 
 
 @app.command()
+@cluster.with_cluster
 @options.with_reading(sites=False)
 def fit(
     table: Table,
@@ -58,6 +63,7 @@ def fit(
     prior: Annotated[bool, typer.Option("--prior", help="Use the conjugate prior.")] = False,
     restarts: Annotated[int | None, typer.Option(help="How many trial runs.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Rows per minibatch.")] = None,
+    checkpoint: cluster.Checkpoint = None,
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
@@ -67,13 +73,13 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a mixture, choosing the number of components unless it is given."""
-    with reported():
+    with reported(), cluster.joined(reading):
         with interruptible():
             import altmin
 
-            check_paths([table], out, plot)
+            check_paths([table], out, plot, checkpoint)
             check_model_path(out, "`predict` then labels the rows")
-            data = options.read_main(table, reading)
+            data = cluster.table_at(table, reading, lambda: options.read_main(table, reading))
             model = altmin.mixture.fit(
                 data,
                 _counts(components),
@@ -88,6 +94,7 @@ def fit(
                 criterion=criterion,
                 prior=prior,
                 batch_size=batch_size,
+                checkpoint=checkpoint,
                 tol=tol,
                 max_sweeps=max_sweeps,
                 progress=True,
@@ -101,6 +108,7 @@ def fit(
 
 
 @app.command()
+@cluster.with_cluster
 @options.with_reading(sites=False)
 def predict(
     model: ModelFile,
@@ -113,7 +121,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Add each row's likeliest component, its probability and the row's log-density."""
-    with reported():
+    with reported(), cluster.joined(reading):
         with interruptible():
             import altmin
 
@@ -126,14 +134,15 @@ def predict(
 
 
 @app.command()
+@cluster.with_cluster
 @options.with_reading(sites=False)
 def impute(model: ModelFile, table: Table, out: options.TableOut = None, **reading: Any) -> None:
     """Fill each gap with its conditional mean."""
-    with reported():
+    with reported(), cluster.joined(reading):
         with interruptible():
             import pandas as pd
 
             check_paths([model, table], out, None, is_table=True)
             mixture, data = _opened(model, table, reading)
             filled = mixture.impute(data)
-        deliver(pd.DataFrame(filled), out)
+        deliver(filled if hasattr(filled, "columns") else pd.DataFrame(filled), out)

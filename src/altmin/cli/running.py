@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import typer
 
+from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Convergence
 from altmin.core.errors import InputError
 
@@ -64,15 +65,14 @@ def check_paths(
     inputs: list[Path | None],
     out: Path | None,
     plot: Path | None,
-    other: Path | None = None,
-    *,
+    *others: Path | None,
     is_table: bool = False,
 ) -> None:
     """Refuse unusable output paths before the work, not after it."""
     from altmin.io.output import check_outputs, table_format
 
-    check_outputs([out, plot, other], inputs)
-    for path in filter(None, (out, other) if is_table else ()):
+    check_outputs([out, plot, *others], inputs)
+    for path in filter(None, (out, *others) if is_table else ()):
         table_format(path)
     if plot is not None:
         from altmin.plot.files import figure_format
@@ -95,11 +95,19 @@ def load_model(path: Path, kind: str) -> Any:
 
 def deliver(table: Any, path: Path | None, *, quiet: bool = False, header: bool = True) -> None:
     """Write a table to `path` and say so, or else print it."""
-    from altmin.io.output import write_table
+    from altmin.io.output import write_parts, write_table
 
-    write_table(table, path, header=header)
+    if is_lazy(table) and path is not None and path.suffix.lower() not in (".csv", ".tsv"):
+        count = write_parts(table, path)
+    else:
+        if is_lazy(table):
+            from altmin.io.lazy_table import LazyTable
+
+            table = LazyTable(table).gathered("Writing one file, and not a .parquet folder,", 3)
+        write_table(table, path, header=header)
+        count = len(table)
     if path is not None and not quiet:
-        print(f"Wrote {len(table):,} rows × {table.shape[1]:,} columns to {path}.")
+        print(f"Wrote {count:,} rows × {len(table.columns):,} columns to {path}.")
 
 
 def show(result: Printable, as_json: bool) -> None:

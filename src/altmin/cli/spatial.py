@@ -62,7 +62,13 @@ def _read(given: dict[str, Any], path: Path, has_ids: bool) -> Any:
 
     # Sites that have ids are matched to a header, even one of numbers.
     header = True if given["header"] is None and has_ids else given["header"]
-    table = options.read_main(path, given | {"header": header})
+    if path.is_dir():
+        from altmin.io.reader import read_folder
+        from altmin.spatial.labelled import record_of
+
+        table = record_of(read_folder(path, given["missing"] or ()))
+    else:
+        table = options.read_main(path, given | {"header": header})
     return table if given["value"] is None else renamed(table, given["value"], "value")
 
 

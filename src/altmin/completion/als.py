@@ -68,7 +68,7 @@ class Problem:
         return [root_weights(side) / typical_root_weight(side) for side in sides]
 
     def zeros(self, rank: int) -> Factors:
-        return Factors.zeros(self.entries.shape, rank, self.entries.rows.values.dtype)
+        return Factors.zeros(self.entries.shape, rank, self.entries.dtype)
 
     def gram(self, factors: Factors, side: int) -> FloatArray:
         whole = tall.gram(factors.rows(side), self.scales[side])

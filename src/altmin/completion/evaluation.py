@@ -174,7 +174,8 @@ class _Pairs:
         self._model, self._users = model, model.user_ids.positions(rows.users.labels)
         owners = entries.owners()
         items = model.item_ids.positions(rows.items.labels)[entries.rows.columns]
-        is_fresh = ~known.holds(self._users[owners], items)
+        self._seen = known.of_users(self._users)
+        is_fresh = self._seen.places_of(self._users[owners], items) < 0
         self.owners, self._items, self.values = (
             own[is_fresh] for own in (owners, items, entries.rows.values)
         )
@@ -200,9 +201,7 @@ class _Pairs:
                 self.owners[is_wanted], return_inverse=True, return_counts=True
             )
             places = self._users[users].astype(np.intp)
-            found, _ = metrics.ranked(
-                model.factors, model.entries, places, n, implicit=model.implicit
-            )
+            found, _ = metrics.ranked(model.factors, self._seen, places, n, implicit=model.implicit)
             is_hit = metrics.hits(found, owners, self._items[is_wanted])
             scores[2:] = (float(own.mean()) for own in metrics.recall_and_ndcg(is_hit, counts, n))
         return scores

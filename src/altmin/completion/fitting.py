@@ -1,20 +1,25 @@
 """`completion.fit`."""
 
+from functools import partial
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from altmin.completion import storage
 from altmin.completion.als import Settings, typical_root_weight
 from altmin.completion.holdout import LEAST_ENTRIES, Holdout
 from altmin.completion.model import Model
-from altmin.completion.ratings import Ratings
+from altmin.completion.ratings import Ratings, Survey
 from altmin.completion.report import Report
 from altmin.completion.scale import Scale
 from altmin.completion.training import train, validated
+from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError, require_choice, require_count
 from altmin.core.resources import require_memory
+from altmin.io.checkpoint import Checkpoint
 
 TOL, MAX_SWEEPS = 3e-3, 1000
 #: For ratings, and for implicit feedback, whose high ranks cost more and need less precision.
@@ -34,6 +39,7 @@ def fit(
     value: Any = None,
     sample_weight: Any = None,
     dtype: Any = None,
+    checkpoint: str | PathLike[str] | None = None,
     tol: float = TOL,
     max_sweeps: int = MAX_SWEEPS,
     accelerate: bool = True,
@@ -46,7 +52,7 @@ def fit(
     Parameters
     ----------
     ratings
-        A table with a row for each user, item and value, or a SciPy sparse matrix.
+        A table with a row for each user, item and value, also on Dask; or a SciPy sparse matrix.
     rank, regularization
         "auto" chooses on held-out entries. The penalty is free of the values' units.
     implicit
@@ -63,6 +69,8 @@ def fit(
         A weight for each row, or the name of their column. It multiplies a count.
     dtype
         float32 or float64. By default float32 for such values, a million ratings or 50,000 counts.
+    checkpoint
+        A file to which the fit saves its progress, and from which the same call goes on.
     """
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     require_choice("method", method, ("als", "sgd"))
@@ -72,8 +80,15 @@ def fit(
     if implicit and method == "sgd":
         raise InputError("Implicit feedback weighs every cell, so only `method='als'` can fit it.")
     names = {"user": user, "item": item, "value": value}
+    kind: Any = Ratings
+    if is_lazy(ratings):
+        from altmin.completion.spread_ratings import SpreadRatings
+
+        kind = SpreadRatings
+    if method == "sgd" and (is_lazy(ratings) or checkpoint is not None):
+        raise InputError("`method='sgd'` goes with neither Dask nor a `checkpoint`.")
     model = fit_ratings(
-        [Ratings.of(ratings, names, sample_weight)],
+        [kind.of(ratings, names, sample_weight)],
         settings,
         free,
         implicit,
@@ -81,6 +96,7 @@ def fit(
         dtype,
         controls,
         seed,
+        checkpoint,
     )
     model.convergence.warn_if_failed()
     return model
@@ -95,6 +111,7 @@ def fit_ratings(
     dtype: Any,
     controls: Controls,
     seed: int,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Model:
     """Takes the ratings out of `given`, so that they can be freed once they are sorted."""
     ratings = given.pop()
@@ -104,13 +121,15 @@ def fit_ratings(
             "There is no column of values. If each row is an event, such as a purchase or a click, "
             "say so with --implicit (`implicit=True`)."
         )
-    dtype, n_rows = _precision(dtype, ratings, bool(implicit)), len(ratings.values)
+    dtype, n_rows = _precision(dtype, ratings.survey, bool(implicit)), ratings.survey.count
+    if not n_rows:
+        raise InputError("Every weight is zero.")
     settings = Settings(
         min(settings.rank, len(users), len(items)), settings.regularization, settings.confidence
     )
     numbers = (len(users) + len(items)) * (3 * max(settings.rank, 16) + 16) + 40 * settings.rank**2
-    entry_bytes = 4 + dtype.itemsize * (1 + bool(len(ratings.weights)))
-    copies = 2 + 3 * (method == "sgd")
+    entry_bytes = 4 + dtype.itemsize * (1 + bool(ratings.survey.heaviest))
+    copies = (2 + 3 * (method == "sgd")) * isinstance(ratings, Ratings)
     require_memory(
         dtype.itemsize * numbers + copies * entry_bytes * n_rows,
         f"A fit to {n_rows:,} rows of {len(users):,} users and {len(items):,} items",
@@ -124,12 +143,17 @@ def fit_ratings(
             "are ratings, of which the last holds, give --explicit (`implicit=False`)."
         )
     factors = validation = None
-    if free and len(entries) >= LEAST_ENTRIES:
+    job = entries.shape, len(entries), f"{scale.centre:.6g} {scale.unit:.6g}", settings, free, dtype
+    saver = Checkpoint(checkpoint, "a completion", lambda: job)
+    if saver.saved is not None:
+        settings, factors, validation = storage.resumed(*saver.saved, entries.shape)
+    elif free and len(entries) >= LEAST_ENTRIES:
         holdout = Holdout.of(entries, scale.implicit, scale.limits, seed)
         del entries
         settings, factors, validation = validated(holdout, settings, free, seed, controls.progress)
         entries = holdout.training.entries.with_entries(holdout.held, holdout.places)
         del holdout
+    controls = saver.watching(controls, partial(storage.progress, validation))
     settings, factors, convergence = train(entries, settings, factors, method, controls, seed)
     report = Report(method, names, touched, convergence, validation, seed)
     typical = typical_root_weight(entries.users)
@@ -160,11 +184,9 @@ def _settings(
     return settings, free
 
 
-def _precision(dtype: Any, ratings: Ratings, implicit: bool) -> Any:
+def _precision(dtype: Any, survey: Survey, implicit: bool) -> Any:
     if dtype is None:
-        is_single = (
-            ratings.values.dtype == np.float32 or len(ratings.values) >= _FLOAT32_FROM[implicit]
-        )
+        is_single = survey.sample.dtype == np.float32 or survey.count >= _FLOAT32_FROM[implicit]
         return np.dtype(np.float32 if is_single else np.float64)
     if not any(dtype == own for own in ("float32", "float64", np.float32, np.float64, float)):
         raise InputError(f"`dtype` is {dtype!r}, but must be float32 or float64.")

@@ -51,6 +51,10 @@ class Holdout:
     def owners(self) -> Any:
         return self.held.owners()
 
+    @cached_property
+    def _seen(self) -> Entries:
+        return self.training.entries.of_users(self.owners)
+
     def residuals(self, factors: Factors) -> FloatArray:
         scores = factors.scores(self.owners, self.held.rows.columns)
         return np.asarray(self.held.rows.values - np.clip(scores, *self.limits))
@@ -66,7 +70,7 @@ class Holdout:
             return np.asarray(self.residuals(factors) ** 2 * weights / weights.mean(dtype=float))
         users, owners, wanted = np.unique(self.owners, return_inverse=True, return_counts=True)
         found, _ = metrics.ranked(
-            factors, self.training.entries, users.astype(np.intp), LIST_LENGTH, implicit=True
+            factors, self._seen, users.astype(np.intp), LIST_LENGTH, implicit=True
         )
         is_hit = metrics.hits(found, owners, self.held.rows.columns)
         return -metrics.recall_and_ndcg(is_hit, wanted, LIST_LENGTH)[1]

@@ -8,11 +8,6 @@ from altmin.completion.sparse import Entries
 from altmin.core.arrays import BoolArray, FloatArray, IntArray
 
 
-def popularity(entries: Entries) -> FloatArray:
-    """The share of the users who have each item."""
-    return entries.item_counts / entries.shape[0]
-
-
 def ranked(
     factors: Factors,
     entries: Entries,
@@ -31,7 +26,7 @@ def ranked(
         else entries.rows
     )
     is_cold = (users < 0) | (entries.users.counts[users] == 0)
-    fallback = popularity(entries) if implicit else factors.item_biases
+    fallback = entries.popularity if implicit else factors.item_biases
     biases = factors.item_biases if factors.rank else fallback.astype(factors.items.dtype)
     items = top.catalogue(factors.items[:, : factors.rank], biases, allowed)
     found, scores = top.best(items, factors.users, np.maximum(users, 0), seen, n)

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from altmin.completion import folding, metrics, storage, top
+from altmin.completion import export, folding, metrics, storage, top
 from altmin.completion.als import Settings
+from altmin.completion.deviations import Deviations
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import LEAST_ENTRIES, Holdout
 from altmin.completion.ids import Ids
@@ -20,7 +21,6 @@ from altmin.completion.report import Report, describe
 from altmin.completion.roles import roles_in, table_of
 from altmin.completion.scale import Scale
 from altmin.completion.sparse import Entries
-from altmin.completion.spread import Spread
 from altmin.completion.training import validated
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.convergence import Convergence
@@ -126,15 +126,15 @@ class Model:
         return table if self.implicit else table.drop(columns="confidence")
 
     @cached_property
-    def _spread(self) -> Spread:
+    def _deviations(self) -> Deviations:
         found = self.report.validation
         if found is None:
             if len(self.entries) < LEAST_ENTRIES:
                 raise InputError("Deviations come from held-out ratings, and there are too few.")
             holdout = Holdout.of(self.entries, False, self.scale.limits, self.report.seed)
             found = validated(holdout, self.settings, [], self.report.seed)[2]
-        assert found.spread is not None
-        return found.spread
+        assert found.deviations is not None
+        return found.deviations
 
     def names_in(self, table: Any, **given: Any) -> dict[str, Any]:
         """The roles' columns: as `given`, else as at the fit if `table` has those names."""
@@ -179,7 +179,7 @@ class Model:
         scores = self.factors.scores(users, items)
         if self.implicit:
             is_cold = ((users < 0) | (self.entries.users.counts[users] == 0)) & (items >= 0)
-            scores[is_cold] = metrics.popularity(self.entries)[items[is_cold]]
+            scores[is_cold] = self.entries.popularity[items[is_cold]]
         return self.scale.predictions(scores)
 
     def predict(self, users: Any, items: Any = None, *, return_std: bool = False) -> Any:
@@ -209,7 +209,7 @@ class Model:
         results: list[Any] = [self.scores(i, j)]
         if return_std:
             counts = self.entries.users.counts[i] * (i >= 0), self.entries.item_counts[j] * (j >= 0)
-            results.append(self._unit * self._spread.deviations(*counts))
+            results.append(self._unit * self._deviations.at(*counts))
         series = [
             own for own in (users, items) if isinstance(own, pd.Series) and len(own) == len(i)
         ]
@@ -230,10 +230,12 @@ class Model:
         allow: Any = None,
         deny: Any = None,
         include_seen: bool = False,
-    ) -> pd.DataFrame:
+        out: str | PathLike[str] | None = None,
+    ) -> Any:
         """The `n` best items for one user, several, or all: user, item, score, rank.
 
-        Only items in `allow`, if it is given, and none in `deny`.
+        Only items in `allow`, if it is given, and none in `deny`. With `out`, all users' lists
+        go to that folder as Parquet files, and nothing is returned.
         """
         require_count("`n`", n, least=1)
         is_allowed = np.full(len(self.items), allow is None)
@@ -242,17 +244,27 @@ class Model:
                 places, unknown = self.item_ids.find(self.item_ids.listed(listed), "item")
                 self._warn_of(f"They are in `{'allow' if state else 'deny'}`.", items=unknown)
                 is_allowed[places[places >= 0]] = state
-        labels, places = self._chosen(self.user_ids, users, "user", self._fallback, n)
+        if out is None:
+            labels, places = self._chosen(self.user_ids, users, "user", self._fallback, n)
+            return self.lists(labels, places, n, np.flatnonzero(is_allowed), include_seen)
+        if users is not None:
+            raise InputError("`out` is for the lists of all users.")
+        return export.write_lists(self, out, n, np.flatnonzero(is_allowed), include_seen)
+
+    def lists(
+        self, labels: Any, places: IntArray, n: int, allowed: IntArray, with_seen: bool
+    ) -> pd.DataFrame:
+        """`recommend`, by position."""
         found, scores = metrics.ranked(
             self.factors,
-            self.entries,
+            self.entries.of_users(places),
             places,
             n,
             implicit=self.implicit,
-            allowed=np.flatnonzero(is_allowed),
-            with_seen=include_seen,
+            allowed=allowed,
+            with_seen=with_seen,
         )
-        return self._lists(("user", "item"), labels, found, self.scale.predictions(scores))
+        return self._table(("user", "item"), labels, found, self.scale.predictions(scores))
 
     def similar(self, items: Any = None, n: int = 10) -> pd.DataFrame:
         """The `n` items whose factors have the largest cosine: item, similar, score, rank.
@@ -266,7 +278,7 @@ class Model:
         found, scores = top.nearest(
             self.factors.items[:, : self.rank], trust, places[places >= 0], n
         )
-        return self._lists(("item", "similar"), labels[places >= 0], found, scores)
+        return self._table(("item", "similar"), labels[places >= 0], found, scores)
 
     def _chosen(self, ids: Ids, wanted: Any, what: str, fate: str, n: int) -> tuple[Any, IntArray]:
         labels, places = ids.labels, np.arange(len(ids))
@@ -279,7 +291,7 @@ class Model:
         )
         return labels, places.astype(np.intp)
 
-    def _lists(
+    def _table(
         self, names: tuple[str, str], labels: Any, found: Any, scores: FloatArray
     ) -> pd.DataFrame:
         rows, places = np.nonzero(is_found := found >= 0)
@@ -310,7 +322,7 @@ class Model:
             new, users=ids, items=self.item_ids, user_codes=users[new.user_codes], item_codes=items
         )
         new = new.part(items >= 0)
-        entries, changed = folding.joined(self.entries, new, self.scale)
+        entries, changed = folding.joined(self.entries.gathered(), new, self.scale)
         factors = folding.refitted(
             self.factors,
             changed,
@@ -350,7 +362,7 @@ class Model:
             "typical_root_weight": self.typical_root_weight,
             "report": self.report.to_dict(),
         }
-        arrays = storage.arrays_of(self.factors, self.entries)
+        arrays = storage.factor_arrays(self.factors) | self.entries.gathered().rows._asdict()
         for name, ids in (("users", self.user_ids), ("items", self.item_ids)):
             stored = ids.stored()
             (header if isinstance(stored, list) else arrays)[name] = stored
@@ -361,7 +373,8 @@ class Model:
         """The inverse of `save`, given what `altmin.load` read."""
         users, items = (Ids(pd.Index({**arrays, **header}[name])) for name in ("users", "items"))
         settings = Settings(**header["settings"])
-        factors, entries = storage.restored(arrays, (len(users), len(items)), settings.rank)
+        factors = storage.factors_from(arrays, shape := (len(users), len(items)), settings.rank)
+        entries = storage.entries_from(arrays, shape, factors.users.dtype)
         scale, report = Scale(**header["scale"]), Report.from_dict(header["report"])
         return cls(
             users, items, factors, entries, settings, scale, header["typical_root_weight"], report

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -27,6 +28,38 @@ class Touched:
     repeats: int
     cancelled: int
     weightless: int
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Of the values: the least and the greatest, and for each its `ties` and its first row."""
+
+    count: int
+    ends: tuple[float, ...]
+    ties: tuple[int, ...]
+    rows: tuple[int, ...]
+    sample: RealArray
+    heaviest: float
+    n_weightless: int
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        lows, highs = zip(*(own.ends for own in parts), strict=True)
+        ends, firsts = (min(lows), max(highs)), np.cumsum([0, *(own.count for own in parts)])
+        holders = [[k for k, own in enumerate(parts) if own.ends[e] == ends[e]] for e in (0, 1)]
+        return cls(
+            int(firsts[-1]),
+            ends,
+            tuple(sum(parts[k].ties[e] for k in holders[e]) for e in (0, 1)),
+            tuple(firsts[holders[e][0]] + parts[holders[e][0]].rows[e] for e in (0, 1)),
+            _thinned(np.concatenate([own.sample for own in parts])),
+            max(own.heaviest for own in parts),
+            sum(own.n_weightless for own in parts),
+        )
+
+
+def _thinned(values: RealArray) -> RealArray:
+    return values[:: len(values) // 10**4 + 1].copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +107,22 @@ class Ratings:
                 name="sample_weight",
             )
         )
-        if weights.min() < 0 or not weights.any():
+        if weights.min() < 0:
             raise InputError(
-                f"Row {weights.argmin() + 1:,} has the weight {weights.min()}. "
-                "None may be negative, and some must be positive."
+                f"Row {weights.argmin() + 1:,} has the negative weight {weights.min()}."
             )
         kept = replace(whole, weights=weights).part(weights > 0)
         return replace(kept, has_weight=weights > 0, n_weightless=len(values) - len(kept.values))
+
+    @cached_property
+    def survey(self) -> Survey:
+        values = self.values
+        ends = (float(values.min()), float(values.max())) if len(values) else (np.inf, -np.inf)
+        places = [values == end for end in ends]
+        ties = tuple(int(np.count_nonzero(own)) for own in places)
+        rows = tuple(int(own.argmax()) if len(own) else 0 for own in places)
+        heaviest = float(self.weights.max(initial=0))
+        return Survey(len(values), ends, ties, rows, _thinned(values), heaviest, self.n_weightless)
 
     def part(self, is_kept: Any) -> Self:
         """Some of the rows, with all of the ids."""

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from altmin.completion.holdout import LIST_LENGTH
 from altmin.completion.ratings import Touched
-from altmin.completion.spread import Spread
 from altmin.completion.training import Validation
 from altmin.core.convergence import Convergence
 from altmin.core.summary import figure, layout
@@ -26,10 +25,7 @@ class Report:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        validation = fields["validation"]
-        if validation is not None:
-            spread = validation["spread"] and Spread(**validation["spread"])
-            validation = Validation(**validation | {"spread": spread})
+        validation = fields["validation"] and Validation.from_dict(fields["validation"])
         return cls(
             fields["method"],
             fields["columns"],

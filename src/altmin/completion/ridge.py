@@ -8,11 +8,12 @@ Row i has factors x and a bias a. With s = a + xᵀv over the factors v of its e
 A step costs O(entries × rank), where a Cholesky solve would cost rank times as much.
 """
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from altmin.completion.sparse import Rows, Side
+from altmin.completion.sparse import Rows
 from altmin.core.arrays import FloatArray, IntArray, RealArray
 from altmin.core.jit import inline_part, lean_kernel, part
 from altmin.core.lanes import (
@@ -57,8 +58,12 @@ class Half(NamedTuple):
     relaxation: float
 
 
-def solve(side: Side, half: Half) -> tuple[float, float]:
-    """The misfit afterwards, without penalties, and how much the unrelaxed steps gained."""
+@singledispatch
+def solve(side: Any, half: Half) -> tuple[float, float]:
+    """The misfit afterwards, without penalties, and how much the unrelaxed steps gained.
+
+    `side` is a `Side`, or another kind that has been registered.
+    """
     dtype, width = half.own.dtype, half.own.shape[1]
     sums = np.zeros((len(side.blocks) - 1, 2))
     tiny = float(np.finfo(dtype).eps) ** 2

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from altmin.completion.ratings import Ratings, Touched
-from altmin.completion.sparse import Entries
+from altmin.completion.ratings import Ratings, Survey, Touched
+from altmin.completion.sparse import Entries, Rows, Side
 from altmin.core.arrays import FloatArray, RealArray
 from altmin.core.errors import DataWarning, InputError, warn
 
@@ -29,36 +30,33 @@ class Scale:
     @classmethod
     def fitted(cls, ratings: Ratings, implicit: bool, dtype: Any) -> tuple[Self, Entries, Touched]:
         """The scale of these `ratings`, and their entries on it."""
-        low, high = float(ratings.values.min()), float(ratings.values.max())
+        survey = ratings.survey
+        (low, high), heaviest = survey.ends, survey.heaviest or 1.0
         # A rough scale comes first, so that float32 holds values such as 1e8 + 3 exactly enough.
         origin = 0.0 if implicit or low <= 0 <= high else min(low, high, key=abs)
         unit = 2.0 ** math.frexp(max(high - origin, origin - low))[1]
-        heaviest = float(ratings.weights.max(initial=0)) or 1.0
         entries, touched = ratings.entries(implicit, dtype, origin, unit, heaviest)
-        values, weights = entries.rows.values, entries.rows.weights
-        if not len(values):
+        if not (count := len(entries)):
             raise InputError("No pair has a net count above zero, so nobody prefers anything.")
         if implicit:
-            typical = float(np.median(values[:: len(values) // 10**6 + 1]))
-            values[:] = np.log1p(values / typical) / math.log(2)
+            typical = float(
+                np.median(entries.at(np.arange(0, count, count // 10**6 + 1)).rows.values)
+            )
+            entries = entries.rescaled(partial(_as_strengths, typical))
             return cls(True, unit=typical * unit * heaviest), entries, touched
-        weight = float(weights.mean(dtype=float)) if len(weights) else 1.0
-        weights /= weight
-        _warn_of_codes(ratings.values, low, high)
+        _warn_of_codes(survey)
         # An end that several ratings share is the end of a scale, such as five stars.
-        ends = [
-            end if np.count_nonzero(ratings.values == end) > 2 else side * math.inf
-            for side, end in ((-1, low), (1, high))
-        ]
-        values -= (centre := values.dtype.type(_mean(values, weights)))
-        values /= (spread := values.dtype.type(math.sqrt(_mean(values**2, weights)) or 1))
+        lowest, highest = (
+            (low if survey.ties[0] > 2 else -math.inf),
+            (high if survey.ties[1] > 2 else math.inf),
+        )
+        runs, total = entries.runs()[1], float(entries.users.totals.sum())
+        centre = sum(runs.each(_sum, 0.0, 1)) / total
+        spread = math.sqrt(sum(runs.each(_sum, centre, 2)) / total)
+        spread = spread if spread > 4 * np.finfo(dtype).eps * abs(centre) else 1.0
+        entries = entries.rescaled(partial(_standardise, centre, spread, total / count))
         scale = cls(
-            False,
-            origin + float(centre) * unit,
-            float(spread) * unit,
-            ends[0],
-            ends[1],
-            weight * heaviest,
+            False, origin + centre * unit, spread * unit, lowest, highest, total / count * heaviest
         )
         return scale, entries, touched
 
@@ -80,20 +78,33 @@ class Scale:
         return scores if self.implicit else np.clip(self.outward(scores), self.lowest, self.highest)
 
 
-def _warn_of_codes(values: RealArray, low: float, high: float) -> None:
+def _warn_of_codes(survey: Survey) -> None:
     """A value such as 99 among stars would pull every estimate."""
-    sample = values[:: len(values) // 10**4 + 1]
-    inner = sample[(sample != low) & (sample != high)].astype(float)
+    inner = survey.sample[~np.isin(survey.sample, survey.ends)].astype(float)
     if len(inner) > 50 and (reach := 5 * np.ptp(inner)) and len(np.unique(inner)) < 200:
-        for end in (
-            own for own in (low, high) if not inner.min() - reach < own < inner.max() + reach
-        ):
-            warn(
-                f"The rating {end:g}, first in row {np.argmax(values == end) + 1:,}, lies far from "
-                "the others. If it is a slip or marks a gap, remove those rows.",
-                DataWarning,
-            )
+        for end, row in zip(survey.ends, survey.rows, strict=True):
+            if not inner.min() - reach < end < inner.max() + reach:
+                warn(
+                    f"The rating {end:g}, first in row {row + 1:,}, lies far from the others. If "
+                    "it is a slip or marks a gap, remove those rows.",
+                    DataWarning,
+                )
 
 
-def _mean(values: RealArray, weights: RealArray) -> float:
-    return float((values * weights if len(weights) else values).mean(dtype=float))
+def _sum(side: Side, centre: float, power: int) -> float:
+    values, weights, total = side.rows.values, side.rows.weights, 0.0
+    for first in range(0, len(values), step := 2**18):
+        terms = (values[first : first + step].astype(float) - centre) ** power
+        total += np.sum(terms * weights[first : first + step] if len(weights) else terms)
+    return float(total)
+
+
+def _standardise(centre: float, spread: float, weight: float, rows: Rows) -> None:
+    rows.values[:] -= centre
+    rows.values[:] /= spread
+    rows.weights[:] /= weight
+
+
+def _as_strengths(typical: float, rows: Rows) -> None:
+    np.log1p(np.divide(rows.values, typical, out=rows.values), out=rows.values)
+    rows.values[:] /= math.log(2)

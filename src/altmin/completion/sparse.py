@@ -1,12 +1,15 @@
 """The known entries of a matrix, row by row and column by column."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from altmin.core.arrays import BoolArray, FloatArray, IntArray, RealArray
+from altmin.core.arrays import FloatArray, IntArray, RealArray
+from altmin.core.chunks import Chunks
 from altmin.core.gaps import starts_of
 from altmin.core.jit import lean_kernel
 from altmin.core.lanes import prefetch
@@ -14,6 +17,7 @@ from altmin.core.threads import in_parts
 
 # Sums are taken block by block, whatever the number of threads, so that they round alike.
 _BLOCK_COST, _ROW_COST = 2**13, 12
+_RUN_USERS = 200_000
 
 
 class Rows(NamedTuple):
@@ -33,6 +37,14 @@ def grouped(keys: Any, count: int, columns: Any, values: RealArray, weights: Rea
 def transposed(rows: Rows, n_columns: int) -> Rows:
     """The same entries by column, each column's in the order of their rows."""
     return _sorted(rows.columns, n_columns, rows.starts, rows.columns, rows.values, rows.weights)
+
+
+def joined_rows(parts: Sequence[Rows]) -> Rows:
+    counts = np.concatenate([np.diff(own.starts) for own in parts])
+    return Rows(
+        starts_of(counts),
+        *(np.concatenate(arrays) for arrays in list(zip(*parts, strict=True))[1:]),
+    )
 
 
 def _sorted(keys: Any, count: int, owners: IntArray, *payload: Any) -> Rows:
@@ -196,27 +208,73 @@ class Entries:
     def weights(self) -> RealArray:
         return self.rows.weights if len(self.rows.weights) else np.ones(len(self), np.float32)
 
-    def holds(self, users: Any, items: Any) -> BoolArray:
-        """Which of these pairs have an entry. Position −1 has none."""
-        keys = self.owners().astype(np.intp) * self.n_items + self.rows.columns
+    @property
+    def dtype(self) -> Any:
+        return self.rows.values.dtype
+
+    @cached_property
+    def popularity(self) -> FloatArray:
+        """The share of the users who have each item."""
+        return self.item_counts / self.shape[0]
+
+    def with_popularity(self, popularity: FloatArray) -> Self:
+        """For some users' entries, that of all."""
+        vars(self)["popularity"] = popularity
+        return self
+
+    def places_of(self, users: Any, items: Any) -> IntArray:
+        """Each pair's entry, or −1 if it has none, as position −1 never has."""
+        keys = np.append(self.owners().astype(np.intp) * self.n_items + self.rows.columns, 2**62)
         wanted = users.astype(np.intp) * self.n_items + items
-        found = keys[np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)]
-        return np.asarray((found == wanted) & (items >= 0))
+        places = np.searchsorted(keys, wanted)
+        return np.where((keys[places] == wanted) & (items >= 0), places, -1)
+
+    def of_users(self, users: IntArray) -> Self:
+        """Entries in memory that include all of these users'."""
+        return self
+
+    def gathered(self) -> Self:
+        """All of the entries, in memory."""
+        return self
+
+    def runs(self) -> tuple[IntArray, Chunks]:
+        """Where runs of users start, and the `Side` of each."""
+        starts, bounds = (
+            self.rows.starts,
+            np.append(np.arange(0, self.shape[0], _RUN_USERS), self.shape[0]),
+        )
+        return bounds, Chunks(
+            Side(
+                Rows(
+                    starts[a : b + 1] - starts[a],
+                    *(own[starts[a] : starts[b]] for own in self.rows[1:]),
+                )
+            )
+            for a, b in pairwise(bounds)
+        )
+
+    def rescaled(self, function: Callable[[Rows], None]) -> Self:
+        """After a `function` has changed the values and weights in place."""
+        function(self.rows)
+        return type(self)(self.rows, self.n_items)
 
     def owners(self) -> Any:
         """Each entry's user."""
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.users.counts)
 
+    def at(self, places: IntArray) -> Self:
+        """The entries at these sorted `places`."""
+        return self._part(np.searchsorted(places, self.rows.starts), places)
+
     def split(self, places: IntArray) -> tuple[Self, Self]:
-        """The other entries, and those at these sorted `places`."""
-        is_kept: BoolArray = np.ones(len(self), dtype=bool)
+        """The other entries, and those."""
+        is_kept, held = np.ones(len(self), dtype=bool), self.at(places)
         is_kept[places] = False
-        starts = np.searchsorted(places, self.rows.starts)
-        kept, held = (
-            Rows(own, *(array[chosen] if len(array) else array for array in self.rows[1:]))
-            for own, chosen in ((self.rows.starts - starts, is_kept), (starts, places))
-        )
-        return type(self)(kept, self.n_items), type(self)(held, self.n_items)
+        return self._part(self.rows.starts - held.rows.starts, is_kept), held
+
+    def _part(self, starts: IntArray, chosen: Any) -> Self:
+        arrays = (own[chosen] if len(own) else own for own in self.rows[1:])
+        return type(self)(Rows(starts, *arrays), self.n_items)
 
     def with_entries(self, held: Self, places: IntArray) -> Self:
         """The inverse of `split`."""

@@ -1,53 +1,77 @@
-"""A model's factors and entries as plain arrays, and back."""
+"""Factors and entries as plain arrays, and back with the checks that kernels leave out."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from altmin.completion import tall
+from altmin.completion.als import Iterate, Settings
 from altmin.completion.factors import Factors
 from altmin.completion.sparse import Entries, Rows
+from altmin.completion.training import Validation
+from altmin.core.errors import InputError
+from altmin.io.checkpoint import Saved
 
 
-def arrays_of(factors: Factors, entries: Entries) -> dict[str, Any]:
+def factor_arrays(factors: Factors) -> dict[str, Any]:
     return {
         "user_factors": factors.users[:, : factors.rank],
         "item_factors": factors.items[:, : factors.rank],
         "user_biases": factors.user_biases,
         "item_biases": factors.item_biases,
         "mean": np.array(factors.mean),
-        **entries.rows._asdict(),
     }
 
 
-def restored(
-    arrays: Mapping[str, Any], shape: tuple[int, int], rank: int
-) -> tuple[Factors, Entries]:
-    """Kernels trust their indices, so a damaged file must stop here."""
-    dtype = np.float32 if arrays["values"].dtype == np.float32 else np.float64
-    starts, columns = arrays["starts"].astype(np.intp), arrays["columns"].astype(np.int32)
-    rows = Rows(starts, columns, *(arrays[name].astype(dtype) for name in ("values", "weights")))
-    expected = {
-        "user_factors": (shape[0], rank),
-        "item_factors": (shape[1], rank),
-        "user_biases": shape[:1],
-        "item_biases": shape[1:],
-        "starts": (shape[0] + 1,),
-        "columns": (columns.size,),
-        "values": columns.shape,
-        "weights": columns.shape if rows.weights.size else (0,),
-    }
-    if (
-        any(arrays[name].shape != own for name, own in expected.items())
-        or rank < 1
-        or (starts[0], starts[-1]) != (0, len(columns))
-        or np.diff(starts).min() < 0
-        or not 0 <= columns.min() <= columns.max() < shape[1]
-    ):
-        raise ValueError("its arrays do not fit together")
-    users, items = (tall.padded(arrays[f"{side}_factors"], dtype) for side in ("user", "item"))
-    biases = (arrays[f"{side}_biases"].astype(dtype) for side in ("user", "item"))
-    return Factors(rank, users, items, next(biases), next(biases), float(arrays["mean"])), Entries(
-        rows, shape[1]
+def _require(is_whole: Any) -> None:
+    if not is_whole:
+        raise InputError("Its arrays do not fit together.")
+
+
+def factors_from(arrays: Mapping[str, Any], shape: tuple[int, int], rank: int) -> Factors:
+    dtype = np.float32 if arrays["user_factors"].dtype == np.float32 else np.float64
+    rows, biases = (
+        [arrays[f"{side}_{part}"] for side in ("user", "item")] for part in ("factors", "biases")
+    )
+    _require(
+        [own.shape for own in (*rows, *biases)]
+        == [(shape[0], rank), (shape[1], rank), shape[:1], shape[1:]]
+    )
+    _require(rank > 0)
+    users, items = (tall.padded(own, dtype) for own in rows)
+    return Factors(
+        rank, users, items, biases[0].astype(dtype), biases[1].astype(dtype), float(arrays["mean"])
+    )
+
+
+def entries_from(arrays: Mapping[str, Any], shape: tuple[int, int], dtype: Any) -> Entries:
+    kinds = np.intp, np.int32, dtype, dtype
+    rows = Rows(
+        *(arrays[name].astype(kind) for name, kind in zip(Rows._fields, kinds, strict=True))
+    )
+    count = rows.columns.size
+    _require(
+        [own.shape for own in rows]
+        == [(shape[0] + 1,), (count,), (count,), (count * bool(rows.weights.size),)]
+    )
+    _require((rows.starts[0], rows.starts[-1]) == (0, count) and np.diff(rows.starts).min() >= 0)
+    _require(0 <= rows.columns.min() <= rows.columns.max() < shape[1])
+    return Entries(rows, shape[1])
+
+
+def progress(validation: Validation | None, state: Iterate) -> Saved:
+    header = {"settings": asdict(state.settings), "validation": validation and asdict(validation)}
+    return header, factor_arrays(state.factors)
+
+
+def resumed(
+    header: Mapping[str, Any], arrays: Mapping[str, Any], shape: tuple[int, int]
+) -> tuple[Settings, Factors, Validation | None]:
+    settings, found = Settings(**header["settings"]), header["validation"]
+    return (
+        settings,
+        factors_from(arrays, shape, settings.rank),
+        found and Validation.from_dict(found),
     )

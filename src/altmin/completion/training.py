@@ -1,14 +1,14 @@
 """From entries to factors: the choice of settings, then the fit to everything."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from altmin.completion.als import Problem, Settings, alternate
 from altmin.completion.choice import Choice
+from altmin.completion.deviations import Deviations
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import Holdout
 from altmin.completion.sparse import Entries
-from altmin.completion.spread import Spread
 from altmin.completion.starts import Baseline, eased, renewed, svd_start
 from altmin.core.convergence import Controls, Convergence
 
@@ -21,7 +21,12 @@ class Validation:
     error: float
     baseline_error: float
     path: list[dict[str, Any]]
-    spread: Spread | None
+    deviations: Deviations | None
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        own = cls(**fields)
+        return replace(own, deviations=fields["deviations"] and Deviations(**fields["deviations"]))
 
 
 def validated(
@@ -31,8 +36,10 @@ def validated(
     choice = Choice(holdout, free, seed, progress)
     best = choice.best(given)
     state, implicit = best.state, holdout.training.implicit
-    spread = None if implicit else Spread.of(holdout, state.factors, choice.baseline_error)
-    found = Validation(len(holdout.held), best.error, choice.baseline_error, choice.path, spread)
+    deviations = None if implicit else Deviations.of(holdout, state.factors, choice.baseline_error)
+    found = Validation(
+        len(holdout.held), best.error, choice.baseline_error, choice.path, deviations
+    )
     if state.squares[-1] < 1e-8 * state.squares[0]:
         # More entries may bring dead components to life.
         factors = renewed(holdout.training, state.factors, state.squares, state.factors.rank, seed)

@@ -105,6 +105,8 @@ class Controls:
     accelerate: bool = True
     progress: bool = False
     callback: Callback | None = None
+    #: Given the state after each sweep.
+    watch: Callable[[Any], None] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):

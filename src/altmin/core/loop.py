@@ -72,6 +72,8 @@ def iterate(
                 bar.update(len(history) - 1, state.residual)
             state = sweep(state)
             history.append(state.objective)
+            if controls.watch is not None:
+                controls.watch(state)
     except Stop as stop:
         status = stop.status
     finally:

@@ -38,6 +38,32 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
+    """A new folder for `part-*.parquet` files, which may replace only another such."""
+    target = Path(path).resolve()
+    require_parts_only(target)
+    draft = target.with_name(f".altmin-{secrets.token_hex(6)}.tmp")
+    earlier = draft.with_suffix(".old")
+    try:
+        draft.mkdir()
+        yield draft
+        if target.exists():
+            target.rename(earlier)
+        draft.rename(target)
+        shutil.rmtree(earlier, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def require_parts_only(folder: Path) -> None:
+    is_ours = folder.is_dir() and all(own.match("part-?????.parquet") for own in folder.iterdir())
+    if folder.exists() and not is_ours:
+        raise InputError(f"Cannot write the folder {folder}: something else is there.")
+
+
 def table_format(path: Path) -> str:
     if (ending := path.suffix.lower()) not in (".csv", ".tsv", ".parquet"):
         raise InputError(f"Cannot write {path}: a table's name must end in .csv, .tsv or .parquet.")
@@ -75,6 +101,20 @@ def write_table(table: "pd.DataFrame", path: Path | None, *, header: bool = True
         )
 
 
+def write_parts(table: Any, path: Path) -> int:
+    """Write a Dask data frame as a folder of Parquet files, and count its rows."""
+    from altmin.core.cluster import LazyChunks
+
+    def write(piece: Any, file: Path) -> int:
+        write_table(piece, file)
+        return len(piece)
+
+    chunks = LazyChunks.of(table)
+    with atomic_folder(path) as folder:
+        files = [folder / f"part-{k:05}.parquet" for k in range(len(chunks))]
+        return sum(chunks.each(write, beside=files))
+
+
 def write_matrix(values: FloatArray, labels: "pd.Index[Any] | None", path: Path) -> None:
     """Write a square matrix so that it reads back the same, with or without labels."""
     import pandas as pd
@@ -101,6 +141,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if not output.resolve().parent.is_dir():
             raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
         for other, role in taken.items():
+            if other.is_dir() and output.resolve().is_relative_to(other.resolve()):
+                raise InputError(f"Cannot write {output}: the folder {other} is {role}.")
             exist = output.exists() and other.exists()
             if output.samefile(other) if exist else output.resolve() == other.resolve():
                 raise InputError(f"Cannot write {output}: it is also {role}.")

@@ -6,11 +6,13 @@ import zlib
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from altmin.core.chunks import require_dask
 from altmin.core.errors import InputError, listing, require_choice
 from altmin.core.resources import require_memory
 from altmin.io.archive import read_arrays
@@ -86,6 +88,22 @@ def read_table(
     except (OSError, EOFError, UnicodeError, csv.Error, zlib.error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}.") from error
+
+
+def read_folder(folder: Path, missing: Iterable[str]) -> Any:
+    """A folder of Parquet files as a Dask data frame."""
+    require_dask(f"Reading the folder {folder}")
+    from dask.dataframe import read_parquet
+
+    try:
+        frame = read_parquet(folder.resolve())
+        is_empty = not len(frame.columns)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read the Parquet files in {folder}: {error}") from error
+    if is_empty:
+        raise InputError(f"There are no Parquet files in {folder}.")
+    words = list(missing)
+    return frame.map_partitions(_without_codes, words, enforce_metadata=False) if words else frame
 
 
 def _read_bytes(file: Path) -> bytes:

@@ -1,6 +1,5 @@
 """The log-likelihood and its gradient in a model's matrices."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.chunks import Chunks
 from altmin.core.gaps import Patterns, owners_of
 from altmin.kalman import passes, records
 from altmin.kalman.factors import working_space
@@ -57,54 +57,64 @@ class Gradients:
         return bool(np.isfinite(self.loglik + sum(np.sum(self.slopes[name]) for name in names)))
 
 
+def _counts(batch: Batch) -> tuple[int, ...]:
+    """The cells, then the terms of each noise."""
+    seen = ~np.isnan(batch.values)
+    return int(seen.sum()), seen[:, 1:, 0].size, int(seen.any(axis=2).sum()), len(seen)
+
+
+def _terms(batch: Batch, matrices: Mapping[str, Any], regressions: Sequence[str]) -> list[Any]:
+    """What one batch adds to the log-likelihood, the squares, the strain, and each score's sums."""
+    system = system_of(matrices)
+    _, dz, dx = system.observation.shape
+    sums, pull = [np.zeros((2, size, size)) for size in (dx, dz, dx)], np.zeros(dx)
+    drifts = drifts_of(matrices["control"], batch.inputs, dx)
+    groups = passes.grouped(batch.values, drifts, share=False)[0]
+    record = passes.run(system, groups, ("tape",))
+    add_scores(
+        system, batch.values, record.tape, working_space(dx, dz), sums[0], sums[1], sums[2], pull
+    )
+    terms = [
+        records.logliks(record).sum(),
+        record.totals[:, 1].sum(),
+        passes.is_strained(record),
+        pull,
+        *sums,
+    ]
+    if regressions:
+        smoothed, steps = (
+            passes.run(system, groups, records.SMOOTHED, lags=True),
+            batch.values[..., 0].size,
+        )
+        for name in regressions:
+            slope, precision, moments = _regression(name, matrices, batch, drifts, smoothed)
+            terms += [slope, steps * precision, moments]
+    return terms
+
+
 class Likelihood:
-    def __init__(
-        self, batches: Sequence[Batch], free: Collection[str], stationary: BoolArray
-    ) -> None:
+    def __init__(self, batches: Chunks, free: Collection[str], stationary: BoolArray) -> None:
         self._batches, self._stationary = batches, stationary
         self._regressions = [
             name for name in free if name in REGRESSIONS and name != "initial_mean"
         ]
         self._wants_mean = "initial_mean" in free
-        seen = [~np.isnan(batch.values) for batch in batches]
-        self.n_cells = int(sum(own.sum() for own in seen))
-        n_series, n_steps = sum(len(own) for own in seen), sum(own[..., 0].size for own in seen)
-        counts = n_steps - n_series, sum(int(own.any(axis=2).sum()) for own in seen), n_series
+        self.n_cells, *counts = map(sum, zip(*batches.each(_counts), strict=True))
+        self.n_series, self._n_steps = counts[2], counts[0] + counts[2]
         self._counts = {name: max(count, 1) for name, count in zip(NOISES, counts, strict=True)}
 
     def at(self, matrices: Mapping[str, Any]) -> Gradients:
-        system, loglik, squares = system_of(matrices), 0.0, 0.0
-        (_, dz, dx), is_strained = system.observation.shape, False
-        sums, pull = [np.zeros((2, size, size)) for size in (dx, dz, dx)], np.zeros(dx)
-        slopes: dict[str, Any] = defaultdict(float)
+        totals, *others = self._batches.each(_terms, matrices, self._regressions)
+        for terms in others:
+            totals = [total + own for total, own in zip(totals, terms, strict=True)]
+        (loglik, squares, is_strained, pull), sums = totals[:4], totals[4:7]
+        slopes: dict[str, Any] = {}
         curvatures: dict[str, Any] = {}
-        for batch in self._batches:
-            drifts = drifts_of(matrices["control"], batch.inputs, dx)
-            groups = passes.grouped(batch.values, drifts, share=False)[0]
-            record = passes.run(system, groups, ("tape",))
-            loglik, squares = (
-                loglik + records.logliks(record).sum(),
-                squares + record.totals[:, 1].sum(),
-            )
-            is_strained |= passes.is_strained(record)
-            add_scores(
-                system,
-                batch.values,
-                record.tape,
-                working_space(dx, dz),
-                sums[0],
-                sums[1],
-                sums[2],
-                pull,
-            )
-            if self._regressions:
-                smoothed = passes.run(system, groups, records.SMOOTHED, lags=True)
-                for name in self._regressions:
-                    slope, precision, moments = _regression(name, matrices, batch, drifts, smoothed)
-                    slopes[name] += slope
-                    curvatures[name] = precision, moments + curvatures.get(name, (0, 0))[1]
+        for k, name in enumerate(self._regressions):
+            slopes[name], precision, moments = totals[7 + 3 * k : 10 + 3 * k]
+            curvatures[name] = precision / self._n_steps, moments
         for name, pair in zip(NOISES, sums, strict=True):
-            pair += pair.mT * (1 - np.eye(pair.shape[1]))
+            pair = pair + pair.mT * (1 - np.eye(pair.shape[1]))
             slopes[name], curvatures[name] = (pair[0] - pair[1]) / 2, pair[1]
         if self._wants_mean:
             slopes["initial_mean"] = pull[:, None]
@@ -122,7 +132,7 @@ class Likelihood:
                     2 * adjoint @ transition @ matrices["initial_cov"][block]
                 )
         return Gradients(
-            float(loglik), float(squares), is_strained, slopes, curvatures, self._counts
+            float(loglik), float(squares), bool(is_strained), slopes, curvatures, self._counts
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.chunks import is_lazy
 from altmin.core.errors import InputError, require_choice, require_count
 from altmin.core.resources import require_memory
 from altmin.io.archive import write_archive
 from altmin.io.labels import require_distinct, storable_labels
 from altmin.io.tables import numeric_array
 from altmin.kalman import records
-from altmin.kalman.estimates import Estimates, Task
+from altmin.kalman.estimates import Task
 from altmin.kalman.matrices import checked_covariance, checked_matrix, roots
 from altmin.kalman.records import System
-from altmin.kalman.series import Series, input_table, named_columns
+from altmin.kalman.series import Series, by_series, input_table, named_columns
 from altmin.kalman.start import initial_covariance, is_stable, stationary_states
 
 if TYPE_CHECKING:
@@ -171,22 +172,31 @@ class StateSpace:
             controls = named_columns(frame, self.inputs, "`controls`")
         return checked_controls(series, controls, self.control.shape[-1])
 
-    def filter(self, z: Any, *, controls: Any = None) -> Estimates:
+    def filter(self, z: Any, *, controls: Any = None) -> Any:
         """Each state given `z` so far.
 
         `z` is (T,), (T, dz) or (series, T, dz), with NaN for gaps.
         """
-        return self.task(z, controls).estimates(smoothed=False)
+        return self._estimates(z, controls, smoothed=False)
 
-    def smooth(self, z: Any, *, controls: Any = None) -> Estimates:
+    def smooth(self, z: Any, *, controls: Any = None) -> Any:
         """Each state given all of `z`."""
-        return self.task(z, controls).estimates(smoothed=True)
+        return self._estimates(z, controls, smoothed=True)
 
+    def _estimates(self, z: Any, controls: Any, *, smoothed: bool) -> Any:
+        if not is_lazy(z):
+            return self.task(z, controls).estimates(smoothed=smoothed)
+        from altmin.kalman.spread import LazyEstimates, LazySeries
+
+        return LazyEstimates(LazySeries(z, controls), partial(self._estimates, smoothed=smoothed))
+
+    @by_series
     def log_likelihood(self, z: Any, *, controls: Any = None) -> Any:
         """A number, or one for each series of a batch."""
         task = self.task(z, controls)
         return task.loglik(task.run(()))
 
+    @by_series
     def forecast(
         self, z: Any, steps: int, *, controls: Any = None, return_std: bool = False
     ) -> Any:

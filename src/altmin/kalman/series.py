@@ -1,18 +1,38 @@
 """Observations and controls, from what users pass and back."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
+from altmin.core.chunks import is_lazy
 from altmin.core.errors import DataWarning, InputError, warn
 from altmin.io.calendar import even_times, with_time_index
 from altmin.io.labels import column_positions
 from altmin.io.matrices import in_row_order
+from altmin.io.rowwise import Method
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
+
+
+def by_series(method: Method) -> Method:
+    """For `method(self, z, ..., controls=)`, which then stays lazy on a Dask array."""
+
+    @functools.wraps(method)
+    def wrapper(self: Any, z: Any, *rest: Any, controls: Any = None, **options: Any) -> Any:
+        if not is_lazy(z):
+            return method(self, z, *rest, controls=controls, **options)
+        from altmin.kalman.spread import LazySeries
+
+        bound = getattr(self, method.__name__)
+        return LazySeries(z, controls).arrays(
+            lambda one, own: bound(one, *rest, controls=own, **options)
+        )
+
+    return cast(Method, wrapper)
 
 
 def timed_table(z: Any, spared: Iterable[object] = ()) -> pd.DataFrame | None:

@@ -4,25 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from altmin.io.measurements import Measurements
 from altmin.mixture.choice import Candidate
 from altmin.mixture.describe import Fitted
 from altmin.mixture.em import unpacked
 from altmin.mixture.model import Model
+from altmin.mixture.preparation import Prepared
 from altmin.mixture.redundancy import Redundancy
-from altmin.mixture.training import Training
 
 
-def assembled(
-    candidates: list[Candidate],
-    table: Measurements,
-    whole: Training,
-    redundancy: Redundancy,
-    names: list[Any] | None,
-    weight_scale: float,
-    n_unused: int,
-) -> Model:
+def assembled(candidates: list[Candidate], prepared: Prepared, redundancy: Redundancy) -> Model:
     """The best candidate with all of the data's columns."""
+    table, names, weight_scale = prepared.table, prepared.names, prepared.weight_scale
     ending, training = candidates[0].ending, candidates[0].search.training
     components = ending.state.mixture.components[0]
     order = (
@@ -36,11 +28,16 @@ def assembled(
     if not redundancy.kept.all():
         # The columns that were left out add about the same to every candidate.
         kept = np.ix_(np.ones(len(weights), dtype=bool), redundancy.kept, redundancy.kept)
-        gains = Model(weights, means, covariances).logpdf(whole.values)
-        gains -= Model(weights, means[:, redundancy.kept], covariances[kept]).logpdf(
-            training.values
+        whole, part = (
+            Model(weights, means, covariances),
+            Model(weights, means[:, redundancy.kept], covariances[kept]),
         )
-        shift = float(gains.sum() if whole.weights is None else gains @ whole.weights)
+
+        def gain(values: Any, counts: Any) -> float:
+            gains = whole.logpdf(values) - part.logpdf(redundancy.reduced(values))
+            return float(gains.sum() if counts is None else gains @ counts)
+
+        shift = sum(prepared.whole.each(gain))
     comparison = [
         {
             "n_components": one.search.k,
@@ -65,7 +62,7 @@ def assembled(
         carried=table.carried,
         redundant=np.flatnonzero(~redundancy.kept).tolist(),
         fixed=list(ending.state.rule.fixed),
-        n_unused=n_unused,
+        n_unused=prepared.n_unused,
         convergence=ending.convergence,
     )
     return Model(weights, means, covariances, table.columns, names, fitted)

@@ -44,8 +44,7 @@ class Candidate:
     def icl(self) -> float:
         state = self.ending.state
         components, whiteners = state.mixture.components[0], state.mixture.whiteners[0]
-        chunks = state.rows.describe(components, whiteners, self.structure.is_diagonal)
-        return self.bic + 2 * sum(chunk.doubt() for chunk in chunks)
+        return self.bic + 2 * state.rows.doubt(components, whiteners, self.structure.is_diagonal)
 
 
 class Choice:

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from altmin.core.arrays import BoolArray
+from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import DataWarning, InputError, require_choice, require_count, warn
+from altmin.io.checkpoint import Checkpoint, Saved
 from altmin.io.labels import find_labels
 from altmin.io.measurements import Measurements
 from altmin.mixture.assembly import assembled
@@ -20,13 +22,10 @@ from altmin.mixture.inputs import (
     MOST_COMPONENTS,
     component_counts,
     possible_counts,
-    require_precision,
     require_room,
-    row_labels,
-    row_weights,
-    used_rows,
 )
 from altmin.mixture.model import PARAMETERS, Model
+from altmin.mixture.preparation import Prepared
 from altmin.mixture.priors import Prior, checked_prior
 from altmin.mixture.redundancy import Redundancy
 from altmin.mixture.search import Search
@@ -49,6 +48,7 @@ def fit(
     criterion: str = "bic",
     prior: Prior | bool = False,
     batch_size: int | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     tol: float = 1e-6,
     max_sweeps: int = 5000,
     accelerate: bool = True,
@@ -80,6 +80,8 @@ def fit(
         True or a `Prior`, for the posterior mode under a conjugate prior.
     batch_size
         Update after each random batch of this many rows: rough, but quick to start.
+    checkpoint
+        A file to which the fit saves its progress, and from which the same call goes on.
     """
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     require_choice("criterion", criterion, ("bic", "icl"))
@@ -87,44 +89,12 @@ def fit(
     for name, value, default in (("restarts", restarts, "auto"), ("batch_size", batch_size, None)):
         if value != default:
             require_count(f"`{name}`", value, least=1)
-    roles = [one for one in (sample_weight, start) if isinstance(one, str | pd.Series)]
-    if columns is None and isinstance(start, Model) and start.columns is not None:
-        table = start.measurements(data)
-    else:
-        table = Measurements.of(data, columns, apart=roles)
-    counts, weights = component_counts(n_components), row_weights(sample_weight, table)
-    fixed = _checked_fixed(fixed, start, known)
-    labels, names = None, None
-    if start is not None:
-        if counts and len(counts) > 1:
-            raise InputError("With a `start`, `n_components` must be one number.")
-        if isinstance(start, Model):
-            names = list(start.components)
-        else:
-            labels, names = row_labels(start, table, counts[0] if counts else None)
-        if counts and counts != [len(names)]:
-            raise InputError(f"`start` has {len(names)} components, not {counts[0]}.")
-        if (
-            labels is not None
-            and known
-            and labels.min() >= 0
-            and len(np.unique(labels)) < len(names)
-        ):
-            raise InputError(
-                "Every row has a `known` label, so some components would have no rows."
-            )
-        counts = [len(names)]
-
-    used = used_rows(table, weights)
-    rows = slice(None) if used.all() else used
-    scale = 1.0 if weights is None else min(float(weights[rows].mean()), 1.0)
-    labels = None if labels is None else labels[rows]
-    whole = Training(
-        table.values[rows],
-        None if weights is None else weights[rows] / scale,
-        labels if known else None,
-    )
-    require_precision(whole, table.names)
+    if batch_size is not None and (is_lazy(data) or checkpoint is not None):
+        raise InputError("`batch_size` goes with neither Dask nor a `checkpoint`.")
+    counts, fixed = component_counts(n_components), _checked_fixed(fixed, start, known)
+    prepared = Prepared.of(data, columns, sample_weight, start, known, counts, seed)
+    table, whole = prepared.table, prepared.whole
+    counts = counts if prepared.names is None else [len(prepared.names)]
     structures = structures_for(covariance, table.values.shape[1])
     if "covariances" in fixed:
         structures = [Structure("VVI" if start.is_diagonal else "VVV")]
@@ -137,28 +107,31 @@ def fit(
     )
     linear = not all(structure.is_diagonal for structure in structures)
     redundancy = Redundancy.none(whole) if is_whole else Redundancy.of(whole, linear=linear)
-    training = (
-        whole if redundancy.kept.all() else replace(whole, values=redundancy.reduced(whole.values))
+    training = whole if redundancy.kept.all() else whole.mapped(redundancy.reduced)
+    options = tried, [own.code for own in structures], fixed, known, belief is None, criterion
+    saver = Checkpoint(
+        checkpoint, "a mixture", lambda: (training.rows.count, training.centre.tolist(), options)
     )
-    job = _Job(training, belief, fixed, n_starts, seed)
+    job = _Job(
+        training, belief, fixed, n_starts, seed, saver.watching(controls, _packed), batch_size
+    )
 
-    if start is None and len(structures) * len(tried) > 1:
-        choice = Choice(job.search, structures, tried, criterion, job.restarts, is_open=not counts)
-        candidates = choice.run(
-            lambda one: job.finished(one.search, one.ending.state, controls, batch_size), progress
+    if saver.saved is not None:
+        given = saver.saved[1]["components"]
+        candidates = job.from_start(
+            [Structure(saver.saved[0]["covariance"])], len(given), given, criterion
         )
+    elif start is None and len(structures) * len(tried) > 1:
+        choice = Choice(job.search, structures, tried, criterion, job.restarts, is_open=not counts)
+        candidates = choice.run(lambda one: job.finished(one.search, one.ending.state), progress)
     else:
         given = (
-            _as_start(start, table, redundancy.kept, job.training)
+            _as_start(start, table, redundancy.kept, training)
             if isinstance(start, Model)
-            else labels
+            else prepared.labels
         )
-        searches = [job.search(structure, tried[0]) for structure in structures]
-        candidates = [
-            job.finished(one, job.first_state(one, given), controls, batch_size) for one in searches
-        ]
-        candidates.sort(key=lambda one: getattr(one, criterion) if len(searches) > 1 else 0)
-    model = assembled(candidates, table, whole, redundancy, names, scale, int((~used).sum()))
+        candidates = job.from_start(structures, tried[0], given, criterion)
+    model = assembled(candidates, prepared, redundancy)
     model.convergence.warn_if_failed()
     if not counts and len(model.weights) == MOST_COMPONENTS:
         warn(
@@ -178,6 +151,8 @@ class _Job:
     fixed: tuple[str, ...]
     restarts: int | None
     seed: int
+    controls: Controls
+    batch_size: int | None
 
     def search(self, structure: Structure, k: int) -> Search:
         rule = replace(Rule.plain(structure, self.training.floors, k), fixed=self.fixed)
@@ -193,14 +168,25 @@ class _Job:
             return search.from_labels(start, self.restarts)
         return Iterate(self.training.rows, search.rule, search.rule.started(start[None]))
 
-    def finished(
-        self, search: Search, state: Iterate, controls: Controls, batch_size: int | None
-    ) -> Candidate:
-        if batch_size is None:
-            return Candidate(search, run_without_collapse(state, self.training, controls))
+    def finished(self, search: Search, state: Iterate) -> Candidate:
+        if self.batch_size is None:
+            return Candidate(search, run_without_collapse(state, self.training, self.controls))
         return Candidate(
-            search, run_in_batches(state, self.training, controls, batch_size, self.seed)
+            search, run_in_batches(state, self.training, self.controls, self.batch_size, self.seed)
         )
+
+    def from_start(
+        self, structures: Sequence[Structure], k: int, start: Any, criterion: str
+    ) -> list[Candidate]:
+        searches = (self.search(structure, k) for structure in structures)
+        candidates = [self.finished(one, self.first_state(one, start)) for one in searches]
+        return sorted(
+            candidates, key=lambda one: getattr(one, criterion) if len(structures) > 1 else 0
+        )
+
+
+def _packed(state: Iterate) -> Saved:
+    return {"covariance": state.rule.structure.code}, {"components": state.mixture.components[0]}
 
 
 def _checked_fixed(fixed: str | Sequence[str], start: Any, known: bool) -> tuple[str, ...]:

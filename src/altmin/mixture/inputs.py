@@ -25,8 +25,6 @@ def row_weights(option: Any, data: Measurements) -> FloatArray | None:
     if (bad := ~(weights >= 0)).any():
         fault = "missing" if np.isnan(weights[bad][0]) else f"negative, {weights[bad][0]:g}"
         raise InputError(f"The weight of row {bad.argmax() + 1} is {fault}.")
-    if not weights.any():
-        raise InputError("Every weight is zero.")
     return weights
 
 

@@ -19,6 +19,7 @@ from altmin.core.symmetric import averaged
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_text, storable_labels
 from altmin.io.measurements import Measurements
+from altmin.io.rowwise import rowwise
 from altmin.io.tables import as_frame, numeric_array, with_columns
 from altmin.mixture.describe import Fitted, describe
 from altmin.mixture.em import Mixtures, Rule, packed, unpacked
@@ -156,12 +157,14 @@ class Model:
             out[chunk.index] = getattr(chunk, what)()
         return out, None if table.frame is None else table.frame.index
 
+    @rowwise
     def predict(self, data: Any) -> Any:
         """The likeliest component of each row, given its observed cells."""
         choices, index = self._each_row(data, "choices", np.intp)
         names = np.array(self.components)[choices]
         return names if index is None else pd.Series(names, index, name="component")
 
+    @rowwise
     def predict_proba(self, data: Any) -> Any:
         """Rows × components: the probability that each row came from each."""
         chances, index = self._each_row(data, "probabilities", float, self.n_components)
@@ -171,11 +174,13 @@ class Model:
             else pd.DataFrame(chances, index, list(self.components), copy=False)
         )
 
+    @rowwise
     def logpdf(self, data: Any) -> Any:
         """The log-density of each row's observed cells."""
         logs, index = self._each_row(data, "log_densities", float)
         return logs if index is None else pd.Series(logs, index, name="logpdf")
 
+    @rowwise
     def assign(self, data: Any, *, probabilities: bool = False) -> pd.DataFrame:
         """`data` with three more columns: `component`, its `probability`, and `logpdf`.
 
@@ -198,6 +203,7 @@ class Model:
         )
         return with_columns(given, added)
 
+    @rowwise
     def impute(self, data: Any, *, return_std: bool = False) -> Any:
         """`data` with each gap's conditional mean. The deviations are 0 at observed cells."""
         table = self.measurements(data)

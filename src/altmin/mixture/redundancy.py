@@ -5,7 +5,8 @@ functions of the rest, plus a trace of noise that is the same in every component
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,13 +47,8 @@ class Redundancy:
             fitted = np.linalg.lstsq(design[:, np.r_[0, parents + 1]], design[:, j + 1])[0]
             used = np.abs(fitted[1:]) > _EXACT / 100
             parents, own = parents[used], (fitted[1:] * spreads[j] / spreads[parents])[used]
-            level, column = centre[j] + fitted[0] * spreads[j], training.values[:, j]
-            misfit = column - level - (training.values[:, parents] - centre[parents]) @ own
-            # As much as float32, or text with seven digits, can be off.
-            sizes = np.abs(column) + np.abs(training.values[:, parents]) @ np.abs(own)
-            most = _EXACT * (spreads[j] + np.abs(column - level) / 1000)
-            allowed = np.minimum(1e-6 * (sizes + spreads[j] / 50), most)
-            if not (np.abs(misfit) > allowed).any():
+            level = centre[j] + fitted[0] * spreads[j]
+            if all(training.each(partial(_follows, j, parents, own, level, centre, spreads[j]))):
                 kept[j], centre[j], slopes[j, j], slopes[j, parents] = False, level, 0.0, own
         return cls(kept, centre, slopes[:, kept], np.where(kept, 0, _NOISE * spreads))
 
@@ -91,6 +87,25 @@ class Redundancy:
         return self.centre + (means - self.centre[self.kept]) @ self.slopes.T, (
             spread + spread.mT
         ) / 2
+
+
+def _follows(
+    j: int,
+    parents: Any,
+    slopes: FloatArray,
+    level: float,
+    centre: FloatArray,
+    spread: float,
+    values: FloatArray,
+    _: Any,
+) -> bool:
+    """Whether column `j` is that function of its `parents` in every row."""
+    column = values[:, j]
+    misfit = column - level - (values[:, parents] - centre[parents]) @ slopes
+    # As much as float32, or text with seven digits, can be off.
+    sizes = np.abs(column) + np.abs(values[:, parents]) @ np.abs(slopes)
+    most = _EXACT * (spread + np.abs(column - level) / 1000)
+    return not (np.abs(misfit) > np.minimum(1e-6 * (sizes + spread / 50), most)).any()
 
 
 def _suspects(design: FloatArray, kept: BoolArray) -> list[int]:

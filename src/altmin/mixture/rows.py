@@ -92,6 +92,12 @@ class Rows:
             logliks += more_logliks
         return sums, logliks
 
+    def doubt(self, components: FloatArray, whiteners: FloatArray, diagonal: bool) -> float:
+        return sum(chunk.doubt() for chunk in self.describe(components, whiteners, diagonal))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_spaces": {}}
+
     def describe(
         self, components: FloatArray, whiteners: FloatArray, diagonal: bool, *, fill: bool = False
     ) -> Iterator["Described"]:

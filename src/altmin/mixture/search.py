@@ -134,8 +134,13 @@ class Search:
         # Components without labels get rows only if the others let go of theirs.
         rows = (
             training.rows
-            if is_empty.any()
-            else Rows(training.values, training.centre, training.weights, labels)
+            if is_empty.any() and training.has_all_rows
+            else Rows(
+                training.values,
+                training.centre,
+                training.weights,
+                None if is_empty.any() else labels,
+            )
         )
         if (labels >= 0).all() and not is_empty.any():
             return Iterate(

@@ -1,6 +1,7 @@
 """The rows to fit: their scales, and a sample of them for the search."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -133,13 +134,27 @@ class Training:
         means, deviations = self._moments
         centred = np.nan_to_num(self.values - means)
         weighted = centred if self.weights is None else centred * self.weights[:, None]
-        covariance = weighted.T @ centred / self.rows.total
+        covariance = (
+            weighted.T @ centred / (len(centred) if self.weights is None else self.weights.sum())
+        )
         np.fill_diagonal(covariance, np.maximum(deviations**2, self.floors))
         return means - self.centre, covariance
 
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.values, self.centre, self.weights, self.known)
+
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether `values` are the `rows`, and not a sample of them."""
+        return True
+
+    def each(self, function: Callable[[FloatArray, Any], Any]) -> list[Any]:
+        """`function(values, weights)` for each run of all the rows."""
+        return [function(self.values, self.weights)]
+
+    def mapped(self, function: Callable[[FloatArray], FloatArray]) -> Self:
+        return replace(self, values=function(self.values))
 
     def sample(self, size: int) -> "Sample":
         size = min(size, len(self.values))
@@ -163,17 +178,16 @@ class Sample:
 
     @classmethod
     def of(cls, training: Training, picks: IntArray, weights: FloatArray) -> Self:
-        points, rows = training.values[picks] - training.centre, training.rows
-        if len(picks) < rows.count:
-            rows = Rows(
-                points, 0.0, weights, None if training.known is None else training.known[picks]
-            )
+        points = training.values[picks] - training.centre
+        is_whole = training.has_all_rows and len(picks) == len(training.values)
+        known = None if training.known is None else training.known[picks]
+        rows = training.rows if is_whole else Rows(points, 0.0, weights, known)
         return cls(
             rows,
             np.nan_to_num(points),
             weights,
             training.spreads,
-            picks if rows is training.rows else slice(None),
+            picks if is_whole else slice(None),
         )
 
     def choices(self, components: FloatArray, whiteners: FloatArray) -> IntArray:

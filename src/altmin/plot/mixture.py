@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from altmin import mixture
+from altmin.core.chunks import is_lazy
 from altmin.plot.style import MOST_DOTS, panels
 
 #: The radius of the ellipse that holds 90% of a Gaussian in the plane.
@@ -20,6 +21,11 @@ def clusters(model: mixture.Model, data: Any) -> Figure:
 
     Of more than two variables, it draws the two combinations that best separate the components.
     """
+    if is_lazy(data):
+        from altmin.io.lazy_table import LazyTable
+
+        rows = LazyTable(data)
+        data = rows.take(np.arange(0, len(rows), len(rows) // MOST_DOTS + 1))
     table = model.measurements(data)
     values = table.values[:: len(table.values) // MOST_DOTS + 1]
     has_choice = model.fitted is not None and len(model.comparison) > 1

@@ -15,6 +15,7 @@ from altmin.spatial.anisotropy import local_axes
 from altmin.spatial.bands import Resampler
 from altmin.spatial.curves import CURVES
 from altmin.spatial.estimation import Problem
+from altmin.spatial.labelled import sites_of
 from altmin.spatial.model import Model
 from altmin.spatial.network import Network
 from altmin.spatial.observations import Observations
@@ -28,7 +29,7 @@ _WIDEST_ANISOTROPIC_KM = 8000
 
 def fit(
     observations: object,
-    sites: object,
+    sites: object = None,
     *,
     curve: str = "flexible",
     mean: str = "auto",
@@ -50,7 +51,8 @@ def fit(
     Parameters
     ----------
     observations
-        Times × sites with NaN for gaps, or a long table of (time, site, value).
+        Times × sites with NaN for gaps, or a long table of (time, site, value). Dask and xarray
+        objects will do, and the coordinates of an xarray stand for `sites`.
     sites
         A table of site ids with `lon, lat` or `x[, y[, z]]`, or an (n, d) planar array.
     curve
@@ -87,6 +89,7 @@ def fit(
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     covariates = [covariates] if isinstance(covariates, str) else covariates
     names = () if covariates is None else tuple(covariates)
+    sites = sites_of(observations) if sites is None else sites
     given = Observations.parse(observations, SiteTable.parse(sites, names))
     data, left_out = screen(given.in_time_order())
     network, per_time = data.network, np.count_nonzero(~np.isnan(data.values), axis=1)

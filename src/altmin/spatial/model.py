@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from altmin.core.arrays import FloatArray
+from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Convergence
 from altmin.core.errors import InputError, require_count
 from altmin.core.summary import figure
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels, label_texts
-from altmin.spatial import describe, export, storage
+from altmin.spatial import describe, export, labelled, storage
 from altmin.spatial.anisotropy import Anisotropy
 from altmin.spatial.application import Application
 from altmin.spatial.bands import LEVELS, Bands
@@ -161,9 +162,22 @@ class Model:
 
         With `return_std`, also the standard deviations of new measurements there. Columns of the
         observations that were not in the fit are used too if `sites` gives their coordinates.
+        Chunked `new_sites` give a lazy array, and an xarray on either side gives an xarray.
         """
-        targets, applied = self._targets(new_sites), self.applied(observations, sites)
-        return applied.data.tabulate(applied.predict(targets, return_std), targets)
+        applied, (places, form) = self.applied(observations, sites), labelled.places_of(new_sites)
+        places = labelled.in_chunks(places, new_sites)
+        if is_lazy(places):
+            from altmin.io.lazy_table import LazyTable
+
+            results = LazyTable(places).rowwise(partial(self._kriged, applied, return_std), axis=1)
+        else:
+            targets = self._targets(places)
+            results = applied.data.tabulate(applied.predict(targets, return_std), targets)
+        return labelled.at_places(results, applied.data.time_labels, form, observations)
+
+    def _kriged(self, applied: Application, with_std: bool, places: Any) -> Any:
+        results = applied.predict(self._targets(places), with_std)
+        return tuple(results) if with_std else results[0]
 
     def impute(
         self, observations: object, *, return_std: bool = False, sites: object = None, seed: int = 0
@@ -175,7 +189,10 @@ class Model:
         """
         require_count("`seed`", seed, least=0)
         applied = self.applied(observations, sites, skip_unknown=False)
-        return applied.data.tabulate(applied.impute(seed)[: 1 + return_std], applied.data.network)
+        results = applied.data.tabulate(
+            applied.impute(seed)[: 1 + return_std], applied.data.network
+        )
+        return labelled.like_observations(results, observations)
 
     def validate(self, observations: object) -> Validation:
         """Predict each fitted site from the others, without its own mean, and score the errors."""

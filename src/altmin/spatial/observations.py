@@ -13,6 +13,7 @@ from altmin.io.labels import columns_named, find_labels, require_distinct
 from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
 from altmin.io.times import check_rows, time_columns
 from altmin.spatial import long_table
+from altmin.spatial.labelled import record_of
 from altmin.spatial.network import Network
 from altmin.spatial.site_table import ROW_NUMBER_NAMES, SiteTable
 
@@ -37,6 +38,7 @@ class Observations:
 
         A column with no coordinates is an error, or with `skip_unknown` left out with a warning.
         """
+        observations = record_of(observations)
         table, frame = SiteTable.parse(sites), as_frame(observations)
         if frame is None:
             values = np.atleast_2d(numeric_array(observations, "`observations`"))

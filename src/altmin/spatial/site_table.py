@@ -10,6 +10,7 @@ import pandas as pd
 from altmin.core.errors import InputError, listing
 from altmin.io.labels import columns_named, find_labels, label_texts, plain_name, require_distinct
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.spatial.labelled import places_of
 from altmin.spatial.network import Network
 
 SITE_NAMES = (
@@ -46,6 +47,7 @@ class SiteTable:
             return sites
         if isinstance(sites, Network):
             return cls(sites, [_Ids(_DECLARED, sites.names)] if sites.labelled else [])
+        sites = places_of(sites)[0]
         frame = as_frame(sites)
         if frame is None:
             coordinates = numeric_array(sites, "`sites`")

@@ -11,7 +11,7 @@ from altmin.core.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True)
-class Spread:
+class Deviations:
     """The variance is c₀ + c₁/(3 + the user's count) + c₂/(3 + the item's).
 
     With no count at all, it is at least the biases' error plus the variance of the unknown bias.
@@ -38,7 +38,7 @@ class Spread:
         )
         return cls(tuple(coefficients.tolist()), baseline_error**2, tuple(biases))
 
-    def deviations(self, user_counts: IntArray, item_counts: IntArray) -> FloatArray:
+    def at(self, user_counts: IntArray, item_counts: IntArray) -> FloatArray:
         is_new = np.column_stack([user_counts, item_counts]) == 0
         floors = is_new.any(axis=1) * self.baseline + is_new @ np.array(self.biases)
         variances = _terms(user_counts, item_counts) @ np.array(self.coefficients)
