@@ -65,7 +65,9 @@ def sweeps(data):
         here, _ = sweep_cost(fit, points.compute())
         with local_client(2):
             there, sent = sweep_cost(fit, points)
-        accuracy = f"{sent / 1e6:.2f} MB a sweep; the formula gives {count * 24 * k * (d + 1) ** 2 / 1e6:.2f}"
+        size = 8 * k * (d + 1) ** 2
+        formula = size * (count + 2 * (2 if 2 * size > 2**18 else count))
+        accuracy = f"{sent / 1e6:.2f} MB a sweep; the formula gives {formula / 1e6:.2f}"
         yield Row(
             f"mixture sweep, {len(points):,} × {d}, {k} components",
             there,
@@ -82,31 +84,39 @@ def sweeps(data):
             there, sent = sweep_cost(fit, table)
         formula = (count * n_users + n_items) * (4 * (rank + 1) * (2 + 2) + 8)
         accuracy = f"{sent / 1e6:.0f} MB a sweep; the formula gives {formula / 1e6:.0f}"
-        job = f"completion sweep, {2 * count} million ratings of {count * n_users:,} users, rank {rank}"
+        job = f"completion sweep, {2 * count}M ratings, {count * n_users:,} users, rank {rank}"
         yield Row(job, there, here, "two threads", at_most=1.5, accuracy=accuracy)
+
+
+def quick_ratings(band, count=2_000_000, n_users=5000, n_items=5000):
+    """Of rank one, and cheap to make, since every pass makes them again."""
+    rng = np.random.default_rng(band)
+    users, items = (
+        band * n_users + rng.integers(n_users, size=count),
+        rng.integers(n_items, size=count),
+    )
+    values = (users % 7 - 3) * (items % 5 - 2) / 3 + rng.random(count)
+    return pd.DataFrame({"user": users, "item": items, "value": values}, copy=False)
 
 
 def beyond_memory(data):
     if peer("distributed") is None:
         yield Row("beyond memory", yardstick="Dask")
         return
-    from altmin.core.cluster import local_client
-
-    def widened(band):
-        return pd.DataFrame(band_of_users(band, 2000, 5000, 500_000)).astype(
-            {"user": int, "item": int, "value": float}
-        )
-
     import dask.dataframe as dd
+
+    from altmin.core.cluster import local_client
 
     jobs = {
         "mixture, 30 million × 16": (3.84, lambda: mixture.fit(lazy_clusters(150, 200_000, 16), 8)),
         "completion, 160 million ratings": (
             3.84,
-            lambda: completion.fit(dd.from_map(widened, range(320)), rank=16, regularization=8),
+            lambda: completion.fit(
+                dd.from_map(quick_ratings, range(80)), rank=4, regularization=8, implicit=False
+            ),
         ),
     }
-    for job, (size, fit) in jobs.items():
+    for job, (size, fit) in reversed(jobs.items()):
         with local_client(2, memory_limit="600MB"):
             start, ending = time.perf_counter(), fit().convergence
             accuracy = f"{ending.summary()}, in {time.perf_counter() - start:.0f} s"

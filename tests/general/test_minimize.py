@@ -336,3 +336,54 @@ def test_an_objective_with_no_floor_is_not_convergence():
 def test_bad_input(start, updates, options):
     with pytest.raises(altmin.InputError):
         altmin.minimize(lambda x: x * x, start, updates, **options)
+
+
+def test_an_offset_or_a_whole_start_costs_no_accuracy():
+    for target, start in (
+        (np.array([1e8 + 0.7, 1e8]), np.full(2, 1e8)),
+        (np.array([0.7, 1.6]), np.array([0, 0])),
+    ):
+
+        def update(x, target=target):
+            x[:] = x + (target - x) / 10
+            return x
+
+        result = altmin.minimize(
+            lambda x, t=target: np.sum((x - t) ** 2), {"x": start}, {"x": update}, accelerate=False
+        )
+        assert_allclose(result.solution["x"], target, rtol=0, atol=3e-3)
+
+
+@pytest.mark.parametrize("kind", [np.float32, float])
+def test_rounding_is_never_blamed(rng, kind):
+    m = (rng.standard_normal((20, 3)) @ rng.standard_normal((3, 15))).astype(kind)
+    updates = {"u": lambda u, v: m @ np.linalg.pinv(v), "v": lambda u, v: np.linalg.pinv(u) @ m}
+    start = {"u": np.ones((20, 3), kind), "v": rng.standard_normal((3, 15)).astype(kind)}
+    for objective in (
+        lambda u, v: np.sum((m - u @ v) ** 2),
+        lambda u, v: np.vdot(m, m) + np.vdot(u @ v - 2 * m, u @ v),
+    ):
+        found = altmin.minimize(objective, start, updates).solution
+        again = altmin.minimize(objective, found, updates).solution
+        assert_allclose(again["u"] @ again["v"], m, atol=1e-4)
+
+
+def test_a_wrong_gradient_or_no_floor_is_not_convergence():
+    with pytest.raises(altmin.UpdateError, match="gradient"):
+        altmin.minimize(lambda x: x @ x, {"x": np.ones(3)}, {"x": altmin.Numerical(lambda x: -x)})
+    with pytest.warns(altmin.ConvergenceWarning):
+        altmin.minimize(lambda x: x.sum(), {"x": np.ones(2)}, max_sweeps=200)
+
+
+def test_pair_steps_stay_on_the_simplex(rng):
+    points = rng.standard_normal((12, 30)) + rng.standard_normal(30) * rng.random((12, 1))
+    gram = points @ points.T
+
+    def pairs(w):
+        for i, j in zip(*np.triu_indices(12, 1), strict=True):
+            step = (gram[j] - gram[i]) @ w / (gram[i, i] + gram[j, j] - 2 * gram[i, j])
+            w[[i, j]] += np.clip(step / 5, -w[i], w[j]) * np.array([1, -1])
+        return w
+
+    result = altmin.minimize(lambda w: w @ gram @ w, {"w": np.full(12, 1 / 12)}, {"w": pairs})
+    assert result.solution["w"].sum() == pytest.approx(1, abs=1e-9)

@@ -87,6 +87,8 @@ def test_sets_that_meet_only_far_away_or_at_a_point_are_not_empty():
     assert_allclose(
         altmin.project([0, 3], [prox.ball(1, [-1, 0]), prox.ball(1, [1, 0])]).solution, 0, atol=1e-3
     )
+    far = altmin.project(np.array([1, 0.3, -0.5]) * 1e7, [prox.simplex(), prox.box(0, 0.6)])
+    assert_allclose(far.solution, [0.6, 0.4, 0], atol=0.02)
     inside = altmin.project([0.1, 0.2], [prox.ball(), prox.nonnegative()])
     assert (inside.solution.tolist(), inside.convergence.converged) == ([0.1, 0.2], True)
 

@@ -12,7 +12,9 @@ def gains_of(history: Sequence[float]) -> tuple[FloatArray, FloatArray]:
     values = np.array(history, dtype=float)
     with np.errstate(invalid="ignore"):
         gains = -np.diff(values)
-    sweeps = np.flatnonzero(np.isfinite(gains) & (gains > 1e3 * EPSILON * np.abs(values[1:])))
+    is_single = np.abs(values).max() < 1e38 and (values.astype(np.float32) == values).all()
+    rounding = (1e-6 if is_single else 1e3 * EPSILON) * np.abs(values[1:])
+    sweeps = np.flatnonzero(np.isfinite(gains) & (gains > rounding))
     return (sweeps + 1).astype(float), gains[sweeps]
 
 

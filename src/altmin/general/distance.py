@@ -24,23 +24,35 @@ class Ruler:
         self._counts = np.diff(self._firsts, append=layout.size)
         self._sizes = self._largest = np.zeros(len(spans))
         self.weights: FloatArray = np.ones(layout.size)
+        self._origin: FloatArray | None = None
+        #: About the length of the iterate itself, which sets that of its rounding.
+        self.whole = 1.0
+
+    def _lengths(self, vector: FloatArray) -> FloatArray:
+        return np.asarray(np.sqrt(np.add.reduceat(vector * vector, self._firsts)))
 
     def fit(self, vector: FloatArray) -> bool:
         """Follow the blocks' sizes, if they have changed much. Says whether they had."""
-        sizes = np.sqrt(np.add.reduceat(vector * vector, self._firsts))
+        sizes = lengths = self._lengths(vector)
         self._largest = np.maximum(self._largest, sizes)
+        if self._origin is None:
+            self._origin = vector
+        else:
+            # Most of a block that hardly moves may be an offset, which says nothing of precision.
+            sizes = np.clip(1e3 * self._lengths(vector - self._origin), 1e-4 * sizes, sizes)
         # A block that tends to zero has no size of its own.
         sizes = np.maximum(sizes, 1e-6 * self._largest)
         if not ((sizes > 3 * self._sizes) | (3 * sizes < self._sizes)).any():
             return False
         self._sizes = sizes
+        self.whole = max(float((lengths / np.where(sizes > 0, sizes, 1)).max()), 1.0)
         self.weights = np.repeat(1 / np.where(sizes > 0, sizes, 1), self._counts)
         return True
 
 
 class FixedRuler(Ruler):
     def __init__(self, layout: Layout, unit: float) -> None:
-        self.weights = np.full(layout.size, 1 / unit)
+        self.weights, self.whole = np.full(layout.size, 1 / unit), 1.0
 
     def fit(self, vector: FloatArray) -> bool:
         return False

@@ -91,7 +91,7 @@ class _Alternation(Problem):
         self._sets = sets
 
     def at(self, vector: FloatArray) -> Point:
-        return self.swept(Point(vector, math.inf), 1)
+        return self.swept(Point(vector, math.inf), 0)
 
     def swept(self, point: Point, count: int) -> Point:
         path = [point.vector]

@@ -42,9 +42,7 @@ class _Mapping(Problem):
             )
             raise fault(self._name, count, f"returned NaN or infinity in {leaf.name}")
         image = self.at(vector)
-        if not image.objective <= point.objective and self.has_risen(
-            point.objective, image.objective
-        ):
+        if self.has_risen(point, image, point.objective, image.objective):
             raise fault(self._name, count, rise(point.objective, image.objective, count))
         return image
 

@@ -58,6 +58,11 @@ class Epochs(Sweeps):
             else self._batched(own)
             for name, own in updates.items()
         }
+        is_built = len(updates) < len(layout.tree) or any(
+            not callable(own) for own in updates.values()
+        )
+        if is_built and not takes(objective, "batch"):
+            raise InputError("Built updates in minibatches need an objective that takes `batch`.")
         super().__init__(layout, self._batched(objective), given, *rest)
         if not self._is_used:
             raise InputError("With `minibatch`, the updates need a parameter called `batch`.")

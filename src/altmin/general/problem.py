@@ -26,7 +26,8 @@ class Problem(ABC):
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._highest = -math.inf
+        #: The first finite objective.
+        self.highest = -math.inf
 
     @abstractmethod
     def at(self, vector: FloatArray) -> Point:
@@ -46,14 +47,21 @@ class Problem(ABC):
     def rounding(self, objective: float) -> float:
         return 8 * self.layout.epsilon * abs(objective)
 
-    def has_risen(self, before: float, after: float) -> bool:
-        """By more than rounding, or an inner solver's tolerance, would explain."""
-        if before == math.inf:
+    def has_risen(self, start: Point, end: Point, before: float, after: float) -> bool:
+        """Within a sweep, by more than rounding or an inner solver's tolerance would explain."""
+        if before == math.inf or after <= before:
             return False
-        self._highest = max(self._highest, before)
-        drop = self._highest - before
-        slack = 1e-7 * min(abs(before), drop) + 100 * self.rounding(abs(before) + 1e-2 * drop)
-        return not after <= before + slack
+        drop = max(self.highest, before) - before
+        slack = (
+            1e-7 * min(abs(before), drop)
+            + 1e-10 * drop
+            + 100 * self.rounding(abs(before) + drop / 100)
+        )
+        # The objective may have been computed in float32, whatever the blocks are.
+        if abs(after) < 1e38 and float(np.float32(after)) == after:
+            slack += 1e-5 * abs(before)
+        moves = np.abs(end.vector - start.vector).max() / (np.abs(start.vector).max() or 1)
+        return not after <= before + slack and not moves < 1e3 * self.layout.epsilon
 
 
 def number(value: Any, what: str = "The objective") -> float:

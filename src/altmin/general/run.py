@@ -1,7 +1,7 @@
 """A user's problem on the shared loop.
 
 The loop cannot know the problem's constraints, so an extrapolated point is never an iterate. It
-gets one more sweep, whose result is as valid as any other, and that result is judged.
+gets one more sweep, which puts it back within them, and that result is judged.
 """
 
 import math
@@ -33,19 +33,22 @@ def tried(problem: Problem, vector: FloatArray, valid: Validity | None) -> Point
             point = problem.swept(Point(vector, math.inf), 0)
         except Exception:  # The user's code may refuse an invalid point in any way.
             return None
-    return point if math.isfinite(point.objective) and np.isfinite(point.vector).all() else None
+    return point if abs(point.objective) < 1e100 and np.isfinite(point.vector).all() else None
 
 
 class Run:
     """Plain sweeps."""
 
+    _least_step: float
+
     def __init__(self, problem: Problem, controls: Controls, ruler: Ruler | None = None) -> None:
-        self.problem, self.controls = problem, controls
+        least = 30 * problem.layout.epsilon * bool(controls.tol)
+        self.problem, self.controls = problem, replace(controls, tol=max(controls.tol, least))
         self.ruler = ruler or Ruler(problem.layout)
-        self._path = PathEstimate(1 if problem.is_steady else 4)
         self._still = 4 * problem.layout.epsilon
         self._count = self._last_progress = 0
-        self._least_step = self._least_objective = math.inf
+        self._least_objective = math.inf
+        self._rescaled()
 
     def finish(self, start: Point) -> tuple[Point, Convergence]:
         self.ruler.fit(start.vector)
@@ -53,10 +56,16 @@ class Run:
 
     def sweep(self, point: Point) -> Point:
         if self._count > 50 + 1.25 * self._last_progress:
-            raise Stop("stalled")
+            if self._least_step > min(2500 * self._still, 1e-5) * self.ruler.whole:
+                raise Stop("stalled")
+            # The steps are the updates' own rounding.
+            self._still = 100 * self._least_step / self.ruler.whole
+            self._last_progress = self._count
         count = self._count = self._count + 1
+        if count == 1:
+            self.problem.highest = point.objective
         image = self.problem.swept(point, count)
-        if image.objective == -math.inf:
+        if image.objective < -1e100:
             raise Stop("unbounded")
         is_due = count < 8 or not count % 32 or point.residual < 100 * self.controls.tol
         if is_due and self.ruler.fit(image.vector):
@@ -65,7 +74,9 @@ class Run:
         step *= self.ruler.weights
         length = math.sqrt(step.dot(step))
         distance = self._distance(point.vector, step, length)
-        image.residual = self.problem.residual(image, length if length < self._still else distance)
+        image.residual = self.problem.residual(
+            image, length if length < self._still * self.ruler.whole else distance
+        )
         if length < self._least_step or image.objective < self._least_objective:
             self._least_step, self._last_progress = min(length, self._least_step), count
             least = image.objective - self.problem.rounding(image.objective)
@@ -74,6 +85,7 @@ class Run:
 
     def _rescaled(self) -> None:
         self._least_step = math.inf
+        self._path = PathEstimate(1 if self.problem.is_steady else 4)
 
     def _distance(self, origin: FloatArray, step: FloatArray, length: float) -> float:
         return self._path.advance(length)
@@ -95,7 +107,6 @@ class AcceleratedRun(Run):
         self._ranges, self._failures, self._rest = Ranges(problem.layout), 0, 0
         #: How many steps' length a jump may have, and had last.
         self._reach = self._jump = 1e3
-        self._rescaled()
 
     def finish(self, start: Point) -> tuple[Point, Convergence]:
         self.ruler.fit(start.vector)
@@ -152,7 +163,9 @@ class AcceleratedRun(Run):
         step = (trial.vector - vector) * weights
         self._observe(vector, step)
         length = math.sqrt(step @ step)
-        distance = length if length < self._still else self._secants.distance(length)
+        distance = (
+            length if length < self._still * self.ruler.whole else self._secants.distance(length)
+        )
         trial.residual = self.problem.residual(trial, distance)
         if isinstance(self._method, Anderson):
             self._method.record(vector * weights, trial.vector * weights)

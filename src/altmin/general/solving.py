@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from altmin.core.convergence import Callback, Controls
-from altmin.core.errors import InputError, require_choice, require_count
+from altmin.core.errors import ConvergenceWarning, InputError, require_choice, require_count, warn
 from altmin.general.layout import Layout, MismatchError
 from altmin.general.problem import Point, Problem
 from altmin.general.result import Result
@@ -51,26 +51,47 @@ def best_run(
         raise InputError(
             "`restarts` must be a list of more starts, or a count with a function as the `start`."
         )
-    best = None
-    objectives: list[float] = []
-    for own in starts:
-        problem = build(Layout(own, is_flat=is_flat))
-        first, is_proposed = _first_point(problem, own, None if objectives else proposal, valid)
-        end, ending = run_of(problem, controls, valid).finish(first)
-        objectives.append(end.objective)
-        if best is None or end.objective < best.objective:
-            best = Result(
-                problem.layout.rebuild(end.vector), end.objective, ending, (), is_proposed
-            )
-    assert best is not None
+    results: list[Result] = []
+    errors: list[Exception] = []
+    for number, own in enumerate(starts):
+        problem = _problem_at(own, build, is_flat)
+        try:
+            first, is_proposed = _first_point(problem, own, None if number else proposal, valid)
+            end, ending = run_of(problem, controls, valid).finish(first)
+        except (ValueError, ArithmeticError) as error:
+            errors.append(error)
+            continue
+        results.append(
+            Result(problem.layout.rebuild(end.vector), end.objective, ending, (), is_proposed)
+        )
+    if not results:
+        raise errors[0]
+    if errors:
+        warn(f"{len(errors)} of the starts failed, the first with: {errors[0]}", ConvergenceWarning)
+    best = min(results, key=lambda own: own.objective)
     best.convergence.warn_if_failed()
-    return replace(best, objectives=tuple(objectives))
+    return replace(best, objectives=tuple(own.objective for own in results))
+
+
+def _problem_at(start: Any, build: Callable[[Layout], Problem], is_flat: bool) -> Problem:
+    """An array of whole numbers is labels, unless a sweep of it as floats gives fractions."""
+    layout = Layout(start, is_flat=is_flat)
+    if spans := [leaf.span for leaf in layout.leaves if leaf.is_discrete]:
+        inexact = Layout(start, is_flat=is_flat, whole=False)
+        trial = tried(build(inexact), inexact.flatten(start), None)
+        if trial is not None and any((trial.vector[span] % 1).any() for span in spans):
+            layout = inexact
+    return build(layout)
 
 
 def _first_point(
     problem: Problem, start: Any, proposal: Any, valid: Validity | None
 ) -> tuple[Point, bool]:
     first = problem.first(problem.layout.flatten(start))
+    if valid is not None:
+        valid(
+            problem.layout.rebuild(first.vector)
+        )  # Later, its own errors would pass for a refusal.
     if math.isnan(first.objective):
         raise InputError("The objective is NaN at the start.")
     if first.objective < math.inf and proposal is None:

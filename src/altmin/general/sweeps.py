@@ -52,7 +52,12 @@ class Sweeps(Problem):
         blocks = self._blocks(vector)
         for name, given in self._given.items():
             if isinstance(given, Numerical | ProximalGradient):
-                blocks[name] = given.feasible(blocks[name])
+                try:
+                    blocks[name] = self._leaves[name].checked(given.feasible(blocks[name]))
+                except (MismatchError, TypeError, ValueError) as error:
+                    raise InputError(
+                        f"The bounds or the `prox(x, step)` of `{name}` do not suit it: {error}."
+                    ) from error
         return self.at(self.layout.flatten(blocks))
 
     def _blocks(self, vector: FloatArray) -> dict[str, Any]:
@@ -113,11 +118,11 @@ class Sweeps(Problem):
             span = self._leaves[name].span
             vector[span] = image.vector[span]
             after = (image if name == self._latest_order[-1] else self.at(vector)).objective
-            if self.has_risen(before, after):
+            if self.has_risen(point, image, before, after):
                 raise fault(name, count, rise(before, after, count))
             before = after
         if not before < math.inf:
-            raise fault(name, count, rise(before, before, count))
+            raise InputError(f"The objective is infinite at the start, and {before} after a sweep.")
 
 
 class Greedy(Sweeps):
@@ -152,6 +157,6 @@ class Greedy(Sweeps):
         if (error := self._not_finite(blocks, count)) is not None:
             raise error
         option = self.at(self.layout.flatten(blocks))
-        if self.has_risen(point.objective, option.objective):
+        if self.has_risen(point, option, point.objective, option.objective):
             raise fault(name, count, rise(point.objective, option.objective, count))
         return option

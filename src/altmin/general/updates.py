@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,20 @@ class Block:
     rounding: Callable[[float], float]
 
     def value(self, blocks: dict[str, Any], own: Any) -> float:
-        return number(self.objective(**{**blocks, self.name: self.leaf.checked(own)}))
+        return number(self.objective(**{**blocks, self.name: self.leaf.checked(np.array(own))}))
 
 
 def _square(change: Any) -> float:
     return float(np.vdot(change, change).real)
+
+
+def _require_slope(value: Any, slopes: Any, z: Any, lower: Any, upper: Any) -> None:
+    """L-BFGS-B would stop quietly at a wrong gradient, so compare it with a difference."""
+    move = 1e-4 * np.cos(np.arange(len(z))) * ((z - lower > 1e-4) & (upper - z > 1e-4))
+    ends, gradient = (value(z + move), value(z), value(z - move)), slopes(z)
+    allowed = 0.01 * np.abs(gradient) @ np.abs(move) + abs(ends[0] - 2 * ends[1] + ends[2]) + 1e-12
+    if abs((ends[0] - ends[2]) / 2 - gradient @ move) > allowed:
+        raise DescentError
 
 
 def _telling_length(change: Callable[[float], float], own: float, size: float) -> float:
@@ -83,6 +93,8 @@ class Numerical:
             )
         lower, upper = (np.broadcast_to(own, shape).ravel() for own in (self.lower, self.upper))
 
+        calls = count()
+
         def update(**blocks: Any) -> Any:
             origin = np.clip(np.asarray(blocks[block.name], float).ravel(), lower, upper)
             first = block.value(blocks, origin.reshape(shape))
@@ -115,6 +127,10 @@ class Numerical:
                     method="L-BFGS-B",
                     bounds=Bounds(lower / unit, upper / unit),
                     options={"ftol": 0, "gtol": 0, "maxiter": 200, "maxfun": 10**9, "maxls": 40},
+                )
+            if self.gradient is not None and next(calls) < 3:
+                _require_slope(
+                    scaled, slopes, (origin / unit + found.x) / 2, lower / unit, upper / unit
                 )
             is_better = scaled(found.x) <= scaled(origin / unit)
             return (np.clip(found.x * unit, lower, upper) if is_better else origin).reshape(shape)
@@ -150,7 +166,11 @@ class _Backtracking:
 
     def __call__(self, **blocks: Any) -> Any:
         block, x = self._block, np.asarray(blocks[self._block.name])
-        slope = np.asarray(block.leaf.checked(self._given.gradient(**blocks)))
+        slope = np.asarray(
+            block.leaf.checked(
+                self._given.gradient(**{**blocks, block.name: block.leaf.checked(x.copy())})
+            )
+        )
         if not np.isfinite(slope).all():
             raise MismatchError("a gradient with NaN or infinity in it")
         is_valid = not self._calls or _square(self._given.feasible(x) - x) <= 1e-24 * _square(x)
