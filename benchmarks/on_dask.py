@@ -108,24 +108,27 @@ def beyond_memory(data):
     from altmin.core.cluster import local_client
 
     jobs = {
-        "mixture, 30 million × 16": (3.84, lambda: mixture.fit(lazy_clusters(150, 200_000, 16), 8)),
-        "completion, 160 million ratings": (
-            3.84,
+        "mixture, 37.5 million × 16": (
+            4.8,
+            lambda: mixture.fit(lazy_clusters(150, 250_000, 16), 8),
+        ),
+        "completion, 200 million ratings": (
+            4.8,
             lambda: completion.fit(
-                dd.from_map(quick_ratings, range(80)), rank=4, regularization=8, implicit=False
+                dd.from_map(quick_ratings, range(100)), rank=4, regularization=8, implicit=False
             ),
         ),
     }
     for job, (size, fit) in reversed(jobs.items()):
-        with local_client(2, memory_limit="600MB"):
+        with local_client(2, memory_limit="800MB"):
             start, ending = time.perf_counter(), fit().convergence
             accuracy = f"{ending.summary()}, in {time.perf_counter() - start:.0f} s"
         yield Row(
             f"{job}: the workers' combined memory",
-            1.2,
+            1.6,
             size,
             "the data",
-            at_most=0.33,
+            at_most=0.34,
             accuracy=accuracy,
             accurate=ending.converged,
             unit="GB",

@@ -159,13 +159,11 @@ class LazyChunks(Chunks):
 
     def regrouped(self, count: int, join: Callable[..., Any]) -> Self:
         """Each piece is a list of `count` parts. New piece k is `join(k, *the parts k)`."""
-        pick = [delayed(_Box((itemgetter(k), ()))) for k in range(count)]
-        return type(self)(
-            delayed(_apply)(
-                _Box((join, ())), k, *(delayed(_apply)(pick[k], own) for own in self.pieces)
-            )
-            for k in range(count)
-        )
+        picks = [delayed(_Box((itemgetter(k), ()))) for k in range(count)]
+        # A list is taken apart at once. Spilled whole, it would be read back for every part.
+        with dask.annotate(priority=100):
+            parts = [[delayed(_apply)(pick, own) for own in self.pieces] for pick in picks]
+        return type(self)(delayed(_apply)(_Box((join, ())), k, *own) for k, own in enumerate(parts))
 
     def where(self, is_kept: Any) -> Self:
         chosen = np.flatnonzero(is_kept).tolist()
