@@ -115,7 +115,7 @@ def beyond_memory(data):
         "completion, 200 million ratings": (
             4.8,
             lambda: completion.fit(
-                dd.from_map(quick_ratings, range(100)), rank=4, regularization=8, implicit=False
+                dd.from_map(quick_ratings, range(100)), rank=1, regularization=8, implicit=False
             ),
         ),
     }
