@@ -122,3 +122,9 @@ def test_ids_stay_as_they_are_written(table, spelling):
     lines = [line.rpartition(",")[0] for line in result.stdout.splitlines()]
     assert lines == Path("r.csv").read_text().splitlines()
     assert run("impute r.csv --columns who,stars").stdout == Path("r.csv").read_text()
+
+
+def test_whole_ids_may_be_written_with_a_point(table):
+    run("fit r.csv --out m.npz")
+    table.astype({"who": float}).to_csv("dotted.csv", index=False)
+    assert run("predict m.npz dotted.csv").stdout == run("predict m.npz r.csv").stdout

@@ -95,7 +95,9 @@ def typed_table(
 
 
 def _is_plain_whole(texts: pa.Array) -> bool:
-    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))).as_py())
+    """As programs write them, which pandas may do with a point."""
+    is_digits = pc.all(pc.ascii_is_decimal(texts)).as_py()
+    return bool(is_digits or cells.matches(texts, r"^-?\d+(\.0)?$").all())
 
 
 def _is_only_an_identifier(texts: pa.Array) -> BoolArray:
