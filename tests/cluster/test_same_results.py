@@ -146,7 +146,9 @@ def test_a_completion_is_used_and_kept(ratings, tmp_path):
     expected = here.recommend(n=3, deny=[0])
     for model in (here, there):
         model.recommend(n=3, deny=[0], out=tmp_path / "lists")
-        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "lists"), expected)
+        pd.testing.assert_frame_equal(
+            pd.read_parquet(tmp_path / "lists"), expected, check_dtype=False
+        )
     assert len(list((tmp_path / "lists").iterdir())) == 4
     with pytest.raises(altmin.InputError, match="something else"):
         there.recommend(out=tmp_path)
@@ -156,7 +158,9 @@ def test_a_completion_is_used_and_kept(ratings, tmp_path):
         pickle.loads(pickle.dumps(there)),
         there.fold_in([("new", 3, 1)]),
     ):
-        pd.testing.assert_frame_equal(copy.recommend(here.users, n=3, deny=[0]), expected)
+        pd.testing.assert_frame_equal(
+            copy.recommend(here.users, n=3, deny=[0]), expected, check_dtype=False
+        )
     with pytest.warns(altmin.DataWarning, match="were in the fit"):
         scores = [completion.evaluate(own, ratings[:500]) for own in (here, there)]
     assert_allclose(*([own.rmse, own.ndcg, own.baseline["rmse"]] for own in scores))

@@ -71,6 +71,13 @@ def _computed(*tasks: Any) -> Any:
     return dask.compute(*tasks, scheduler=_client() or "sync", optimize_graph=False)
 
 
+def _sent(client: Any, boxes: list[_Box], home: tuple[str, ...]) -> Any:
+    """To one worker, within a time limit: Dask's broadcast never returns if a worker dies in it."""
+    options = {"workers": list(home), "hash": False, "direct": True, "asynchronous": True}
+    seconds = 5 + sum(box.size for box in boxes) / 5e6
+    return client.sync(lambda: client.scatter(boxes, **options), callback_timeout=seconds)
+
+
 class LazyChunks(Chunks):
     """`pieces` are delayed. Once kept on a cluster, they have `futures` too."""
 
@@ -118,34 +125,28 @@ class LazyChunks(Chunks):
         for attempt in range(1, _ATTEMPTS):
             try:
                 return self._submitted(_Box((function, shared)), beside)
-            except (CancelledError, distributed.comm.CommClosedError, ConnectionError):
+            except (CancelledError, OSError):
                 time.sleep(attempt)
         return self._submitted(_Box((function, shared)), beside)
 
-    def _submitted(self, job: Any, beside: Sequence[Any] | None) -> list[Any]:
+    def _submitted(self, job: _Box, beside: Sequence[Any] | None) -> list[Any]:
         client = self.futures[0].client
-        if job.size > _LARGE:
-            job = client.scatter(job, broadcast=True, hash=False, direct=True)
+        jobs: list[Any] = [job] * len(self)
         boxes: list[Any] = [_Box(own) for own in beside or ()]
-        if sum(box.size for box in boxes) > _LARGE:
+        if job.size + sum(box.size for box in boxes) > _LARGE:
+            distributed.wait(self.futures)
             holders = client.who_has(self.futures)
             homes = [tuple(holders.get(own.key, ()))[:1] for own in self.futures]
-            for home in set(homes):
+            for home in set(homes) - {()}:
                 places = [k for k, own in enumerate(homes) if own == home]
-                sent = client.scatter(
-                    [boxes[k] for k in places],
-                    list(home) or None,
-                    hash=False,
-                    direct=True,
-                    timeout=5,
-                )
-                for k, future in zip(places, sent, strict=True):
+                shared, *sent = _sent(client, [job, *(boxes[k] for k in places if boxes)], home)
+                for k in places:
+                    jobs[k] = shared
+                for k, future in zip(places, sent, strict=False):
                     boxes[k] = future
-        arguments = [job] * len(self), self.futures, *([boxes] if boxes else [])
-        return [
-            box.value
-            for box in client.gather(client.map(_apply, *arguments, pure=False), direct=True)
-        ]
+        arguments = jobs, self.futures, *([boxes] if boxes else [])
+        results = client.gather(client.map(_apply, *arguments, pure=False), direct=True)
+        return [box.value for box in results]
 
     def folded(self, combine: Callable[..., Any]) -> Any:
         """`combine(*pieces)`, a few at a time, so that only the result comes here."""
