@@ -62,7 +62,7 @@ def standard_fills(
         squares = np.sum((truth - first.held_means - share * apart) ** 2)
         # A few held-out cells leave the model's own variances nearly as they are.
         expected = np.broadcast_to(first.held_variances, truth.shape)
-        prior = 10 * expected.mean() * (len(truth) < 200) if len(truth) else 1
+        prior = 10 * expected.mean() * (len(truth) < 200)
         variances = (
             first.variances * np.ones((1, 1)) * (squares + prior) / (expected.sum() + prior or 1)
         )
