@@ -110,3 +110,11 @@ def test_tiny_tables(rng, shape):
         assert np.isnan(deviations[0, -1]) if shape[0] == 2 else deviations[0, -1] > 0
     with pytest.raises(altmin.InputError, match="no values"):
         completion.impute(table * np.nan)
+
+
+@pytest.mark.parametrize("shape", [(120, 40), (30, 200)])
+def test_order_does_not_matter(rng, shape):
+    whole = rng.standard_normal((shape[0], 3)) @ rng.standard_normal((3, shape[1]))
+    table, _ = with_holes(whole + rng.normal(0, 0.3, shape), rng)
+    order = np.ix_(*map(rng.permutation, shape))
+    assert_allclose(completion.impute(table[order]), completion.impute(table)[order], atol=1e-8)

@@ -49,11 +49,11 @@ def impute(
     )
 
     varies = spreads > 0
-    used = np.ix_(is_seen[:, varies].any(axis=1), varies)
+    used = _in_own_order(centred, spreads, is_seen)
     fills, variances = np.zeros(values.shape), np.ones(values.shape)
     if np.count_nonzero(varies) > 1 and not is_seen[used].all():
         fills[used], variances[used] = standard_fills(
-            centred[used] / spreads[varies], return_std, controls, seed
+            centred[used] / spreads[used[1]], return_std, controls, seed
         )
     filled = np.where(is_seen, values, origins + means + spreads * fills)
     # A column's own mean and spread are uncertain too, and one value says nothing of its spread.
@@ -64,6 +64,19 @@ def impute(
     if (is_empty := np.asarray(~is_seen.any(axis=0))).any():
         _fill_empty_columns(data, is_empty, filled, deviations)
     return data.filled(filled, deviations if return_std else None, table)
+
+
+def _in_own_order(centred: FloatArray, spreads: FloatArray, is_seen: BoolArray) -> Any:
+    """The varying columns and their rows, sorted by their values, so that the cells which are held
+    out depend on neither the given order nor the units.
+    """
+    columns = np.flatnonzero(spreads)
+    rows = np.flatnonzero(is_seen[:, columns].any(axis=1))
+    squares = np.nan_to_num(centred[np.ix_(rows, columns)] / spreads[columns]) ** 2
+    return np.ix_(
+        rows[np.argsort(squares.sum(axis=1), kind="stable")],
+        columns[np.argsort((squares**2).sum(axis=0), kind="stable")],
+    )
 
 
 def _fill_empty_columns(
