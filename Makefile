@@ -1,17 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: .venv/.base
 	$(BIN)/altmin demo
 
-test: .venv/.dev
+test: .venv/.dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
+
+# mkdocstrings formats signatures with the ruff that it finds on the path.
+docs: .venv/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
 
 # These two variables pin OpenBLAS to older kernels, which would slow both sides unequally.
 bench: .venv/.bench
