@@ -1,5 +1,6 @@
 """`altmin.minimize`, `em` and `convex_concave`."""
 
+import warnings
 from collections import namedtuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
+from sklearn.svm import SVC
 
 import altmin
 from altmin import prox
@@ -387,3 +389,55 @@ def test_pair_steps_stay_on_the_simplex(rng):
 
     result = altmin.minimize(lambda w: w @ gram @ w, {"w": np.full(12, 1 / 12)}, {"w": pairs})
     assert result.solution["w"].sum() == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_constraint_that_updates_only_preserve_is_kept(seed):
+    rng = np.random.default_rng(seed)
+    y = np.repeat([1.0, -1.0], 6)
+    features = rng.standard_normal((12, 3)) + y[:, None] / 2
+    kernel, tops = features @ features.T, rng.uniform(0.5, 3, 12)
+    lower, upper = np.minimum(y * tops, 0), np.maximum(y * tops, 0)
+
+    def pair_steps(alpha):
+        signed = y * alpha
+        for i, j in zip(*np.triu_indices(12, 1), strict=True):
+            slope = (kernel[i] - kernel[j]) @ signed - y[i] + y[j]
+            step = -slope / (kernel[i, i] + kernel[j, j] - 2 * kernel[i, j])
+            step = max(step, lower[i] - signed[i], signed[j] - upper[j])
+            step = min(step, upper[i] - signed[i], signed[j] - lower[j])
+            signed[[i, j]] += step, -step
+        return np.clip(y * signed, 0, tops)
+
+    result = altmin.minimize(
+        lambda alpha: (y * alpha) @ kernel @ (y * alpha) / 2 - alpha.sum(),
+        {"alpha": np.zeros(12)},
+        {"alpha": pair_steps},
+    )
+    peer = SVC(kernel="linear", tol=1e-10).fit(features, y, sample_weight=tops)
+    assert abs(y @ result.solution["alpha"]) < 1e-6
+    assert_allclose(y * result.solution["alpha"] @ features, peer.coef_[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("accelerate", [True, False])
+def test_one_creeping_entry_is_not_convergence(accelerate):
+    ratios = np.array([0.5, 0.3, 1 - 1e-8])
+    with warnings.catch_warnings(action="ignore"):
+        result = altmin.minimize(
+            lambda x: np.sum((x - 1) ** 2),
+            {"x": np.zeros(3)},
+            {"x": lambda x: 1 + ratios * (x - 1)},
+            accelerate=accelerate,
+            max_sweeps=500,
+        )
+    assert result.convergence.converged == accelerate
+    assert (abs(result.solution["x"][2] - 1) < 1e-3) == accelerate
+
+
+def test_other_labels_are_named():
+    with pytest.raises(altmin.UpdateError, match="the labels"):
+        altmin.minimize(
+            lambda x: x @ x,
+            {"x": pd.Series(1.0, ["a", "b"])},
+            {"x": lambda x: pd.Series(0.0, ["a", "c"])},
+        )

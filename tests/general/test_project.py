@@ -98,3 +98,21 @@ def test_faulty_sets_are_named():
         altmin.project([1, 2], [prox.ball(), lambda x: x[:1]])
     with pytest.raises(altmin.InfeasibleError):
         prox.affine([[1, 1], [2, 2]], [1, 3])
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        prox.l1([1, 2]),
+        prox.group_l1([1, 2, 3], [0, 0, 1]),
+        prox.box(np.zeros((3, 3))),
+        prox.ball(1, [0, 0]),
+        prox.half_space([1, 1], 0),
+        prox.affine([[1, 1]], 0),
+        prox.nuclear_norm(),
+        prox.fixed_rank(1),
+    ],
+)
+def test_an_operator_refuses_a_point_of_another_shape(operator):
+    with pytest.raises(altmin.InputError, match=r"shape|groups"):
+        operator(np.ones(3))

@@ -6,6 +6,7 @@ A small step proves nothing: at a ratio of 0.9999, ten thousand more like it are
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Ruler:
     """Lengths in which each block counts relative to its own size."""
 
     def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         spans = [leaf.span for leaf in layout.leaves if leaf.span.stop > leaf.span.start]
         self._firsts = np.array([span.start for span in spans])
         self._counts = np.diff(self._firsts, append=layout.size)
@@ -27,6 +29,10 @@ class Ruler:
         self._origin: FloatArray | None = None
         #: About the length of the iterate itself, which sets that of its rounding.
         self.whole = 1.0
+
+    def anew(self) -> "Ruler":
+        """For another run."""
+        return Ruler(self._layout)
 
     def _lengths(self, vector: FloatArray) -> FloatArray:
         return np.asarray(np.sqrt(np.add.reduceat(vector * vector, self._firsts)))
@@ -54,8 +60,22 @@ class FixedRuler(Ruler):
     def __init__(self, layout: Layout, unit: float) -> None:
         self.weights, self.whole = np.full(layout.size, 1 / unit), 1.0
 
+    def anew(self) -> Ruler:
+        return self
+
     def fit(self, vector: FloatArray) -> bool:
         return False
+
+
+def creep(steps: Sequence[FloatArray], rounding: FloatArray) -> float:
+    """The distance left for any entry whose last `steps` were all but equal, however short.
+
+    Such an entry is far slower than the others, and hides behind them in a step's length.
+    """
+    last, spread = np.abs(steps[-1]), np.ptp(steps, axis=0)
+    is_steady = (last > rounding) & (spread < 1e-3 * last) & (len(steps) > 2)
+    last, spread = last[is_steady], spread[is_steady]
+    return min(float((last * last / (spread + 1e-9 * last)).max(initial=0)), 1.0)
 
 
 class Estimate(ABC):

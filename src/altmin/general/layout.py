@@ -46,6 +46,9 @@ class Leaf:
         ):
             return value
         if self._labelled is not None and type(value) is type(self._labelled):
+            for own, wanted in zip(value.axes, self._labelled.axes, strict=True):
+                if len(strangers := own.difference(wanted, sort=False)):
+                    raise MismatchError(f"the labels {listing(strangers)}, which {self.name} lacks")
             value = value.reindex_like(self._labelled) if value.shape == self.shape else value
         array = _array(value)
         if array.dtype.kind not in "fiub" + "c" * (self.dtype.kind == "c"):

@@ -9,9 +9,8 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Callback
 from altmin.core.errors import InputError
 from altmin.general.layout import Layout, MismatchError
-from altmin.general.problem import Point, Problem, fault, number, rise
+from altmin.general.problem import Point, Problem, Validity, fault, number, rise
 from altmin.general.result import Result
-from altmin.general.run import Validity
 from altmin.general.solving import MAX_SWEEPS, TOL, best_run, controls_of, require_functions
 
 

@@ -1,7 +1,9 @@
 """What a user's problem supplies to a run, and the faults that it can have."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import numpy as np
 from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, UpdateError
 from altmin.general.layout import Layout
+
+Validity = Callable[[Any], Any]
 
 
 class Point:
@@ -23,6 +27,8 @@ class Point:
 class Problem(ABC):
     #: Whether every sweep is the same function, which acceleration assumes.
     is_steady = True
+    #: Whether an update sees its own block, and so may preserve a constraint and not enforce it.
+    may_conserve = False
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -62,6 +68,18 @@ class Problem(ABC):
             slack += 1e-5 * abs(before)
         moves = np.abs(end.vector - start.vector).max() / (np.abs(start.vector).max() or 1)
         return not after <= before + slack and not moves < 1e3 * self.layout.epsilon
+
+
+def tried(problem: Problem, vector: FloatArray, valid: Validity | None) -> Point | None:
+    """A sweep from a guess, or None if the user's functions cannot take it."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            if valid is not None and not valid(problem.layout.rebuild(vector)):
+                return None
+            point = problem.swept(Point(vector, math.inf), 0)
+        except Exception:  # The user's code may refuse an invalid point in any way.
+            return None
+    return point if abs(point.objective) < 1e100 and np.isfinite(point.vector).all() else None
 
 
 def number(value: Any, what: str = "The objective") -> float:

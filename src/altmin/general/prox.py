@@ -28,6 +28,23 @@ def _array(x: Any) -> Any:
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
+def _suited(x: Any, **given: Any) -> Any:
+    """`x` as an array, if each of the `given` is one number, or one for each of its entries."""
+    x = _array(x)
+    for name, value in given.items():
+        shape = np.shape(value)
+        pairs = zip(shape[::-1], x.shape[::-1], strict=False)
+        if len(shape) > x.ndim or any(own not in (1, wanted) for own, wanted in pairs):
+            raise InputError(f"`{name}` has shape {shape}, but the point has shape {x.shape}.")
+    return x
+
+
+def _svd(x: Any, name: str) -> Any:
+    if np.ndim(x) < 2:
+        raise InputError(f"`{name}` needs a matrix, not shape {np.shape(x)}.")
+    return np.linalg.svd(x, full_matrices=False)
+
+
 def _size(value: Any, name: str) -> Any:
     if not np.all((size := np.asarray(value, float)) >= 0):
         raise InputError(f"`{name}` is {value!r:.60}, but must be zero or more.")
@@ -41,7 +58,7 @@ def _shrunk(x: Any, lengths: Any, by: Any) -> Any:
 def l1(weight: Any = 1.0) -> Operator:
     """For Σ weight · |x|: soft thresholding. `weight` may differ by entry."""
     weight = _size(weight, "weight")
-    return lambda x, step=1.0: _shrunk(_array(x), np.abs(x), step * weight)
+    return lambda x, step=1.0: _shrunk(_suited(x, weight=weight), np.abs(x), step * weight)
 
 
 def group_l1(weight: Any = 1.0, groups: Any = None) -> Operator:
@@ -60,6 +77,8 @@ def group_l1(weight: Any = 1.0, groups: Any = None) -> Operator:
         if len(owners) != x.size:
             raise InputError(f"`groups` has {len(owners)} labels, but there are {x.size} entries.")
         lengths = np.sqrt(np.bincount(owners, np.abs(x.ravel()) ** 2))
+        if weight.size not in (1, len(lengths)):
+            raise InputError(f"`weight` has {weight.size} values, for {len(lengths)} groups.")
         return x * _shrunk(1, lengths, step * weight)[owners].reshape(x.shape)
 
     return operator
@@ -72,7 +91,7 @@ def nuclear_norm(weight: float = 1.0) -> Operator:
     def operator(x: Any, step: float = 1.0) -> Any:
         if not step * weight:
             return _array(x)
-        left, values, right = np.linalg.svd(x, full_matrices=False)
+        left, values, right = _svd(x, "nuclear_norm")
         return left * np.maximum(values - step * weight, 0)[..., None, :] @ right
 
     return operator
@@ -85,7 +104,7 @@ def nonnegative() -> Operator:
 def box(lower: Any = -math.inf, upper: Any = math.inf) -> Operator:
     if not np.all(np.less_equal(lower, upper)):
         raise InfeasibleError("`lower` must be at most `upper`.")
-    return _projection(lambda x: np.clip(x, lower, upper))
+    return _projection(lambda x: np.clip(_suited(x, lower=lower, upper=upper), lower, upper))
 
 
 def simplex(total: float = 1.0, axis: int = -1) -> Operator:
@@ -106,7 +125,7 @@ def ball(radius: float = 1.0, center: Any = 0.0) -> Operator:
     radius = float(_size(radius, "radius"))
 
     def nearest(x: Any) -> Any:
-        length = np.linalg.norm(np.ravel(away := x - center))
+        length = np.linalg.norm(np.ravel(away := _suited(x, center=center) - center))
         return x if length <= radius else center + away * (radius / length)
 
     return _projection(nearest)
@@ -117,7 +136,13 @@ def half_space(normal: Any, offset: float) -> Operator:
     normal = np.array(normal, float)
     if not 0 < (square := np.vdot(normal, normal)) < math.inf:
         raise InputError("`normal` must be finite, and not zero.")
-    return _projection(lambda x: x - max(np.vdot(normal, x) - offset, 0) / square * normal)
+
+    def nearest(x: Any) -> Any:
+        if x.shape != normal.shape:
+            raise InputError(f"`normal` has shape {normal.shape}, but the point has {x.shape}.")
+        return x - max(np.vdot(normal, x) - offset, 0) / square * normal
+
+    return _projection(nearest)
 
 
 def affine(matrix: Any, target: Any) -> Operator:
@@ -133,7 +158,14 @@ def affine(matrix: Any, target: Any) -> Operator:
     basis, heights = right[:rank], (left[:, :rank] / values[:rank]).T @ target
     if np.linalg.norm(matrix @ (basis.T @ heights) - target) > 1e-8 * np.linalg.norm(heights):
         raise InfeasibleError("The equations of `matrix` and `target` disagree.")
-    return _projection(lambda x: x - basis.T @ (basis @ x - heights))
+    shape = (matrix.shape[1], *target.shape[1:])
+
+    def nearest(x: Any) -> Any:
+        if x.shape != shape:
+            raise InputError(f"`matrix` and `target` are for shape {shape}, not {x.shape}.")
+        return x - basis.T @ (basis @ x - heights)
+
+    return _projection(nearest)
 
 
 def semidefinite(floor: float = 0.0) -> Operator:
@@ -153,7 +185,7 @@ def fixed_rank(rank: int) -> Operator:
     require_count("`rank`", rank, least=0)
 
     def nearest(x: Any) -> Any:
-        left, values, right = np.linalg.svd(x, full_matrices=False)
+        left, values, right = _svd(x, "fixed_rank")
         return left[..., :rank] * values[..., None, :rank] @ right[..., :rank, :]
 
     return _projection(nearest)

@@ -5,10 +5,8 @@ gets one more sweep, which puts it back within them, and that result is judged.
 """
 
 import math
-import warnings
-from collections.abc import Callable
+from collections import deque
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,23 +15,10 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
 from altmin.core.momentum import Momentum
-from altmin.general.distance import PathEstimate, Ruler, SecantEstimate
-from altmin.general.problem import Point, Problem
+from altmin.general.conservation import has_strayed
+from altmin.general.distance import PathEstimate, Ruler, SecantEstimate, creep
+from altmin.general.problem import Point, Problem, Validity, tried
 from altmin.general.ranges import Ranges
-
-Validity = Callable[[Any], Any]
-
-
-def tried(problem: Problem, vector: FloatArray, valid: Validity | None) -> Point | None:
-    """A sweep from a guess, or None if the user's functions cannot take it."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        try:
-            if valid is not None and not valid(problem.layout.rebuild(vector)):
-                return None
-            point = problem.swept(Point(vector, math.inf), 0)
-        except Exception:  # The user's code may refuse an invalid point in any way.
-            return None
-    return point if abs(point.objective) < 1e100 and np.isfinite(point.vector).all() else None
 
 
 class Run:
@@ -74,17 +59,25 @@ class Run:
         step *= self.ruler.weights
         length = math.sqrt(step.dot(step))
         distance = self._distance(point.vector, step, length)
-        image.residual = self.problem.residual(
-            image, length if length < self._still * self.ruler.whole else distance
-        )
+        image.residual = self._residual(image, step, length, distance)
         if length < self._least_step or image.objective < self._least_objective:
             self._least_step, self._last_progress = min(length, self._least_step), count
             least = image.objective - self.problem.rounding(image.objective)
             self._least_objective = min(least, self._least_objective)
         return image
 
+    def _residual(self, image: Point, step: FloatArray, length: float, distance: float) -> float:
+        self._steps.append(step)
+        if length < self._still * self.ruler.whole:
+            distance = length
+        elif distance <= self.controls.tol:
+            rounding = 300 * self._still * np.abs(image.vector) * self.ruler.weights
+            distance = max(distance, creep(self._steps, rounding))
+        return self.problem.residual(image, distance)
+
     def _rescaled(self) -> None:
         self._least_step = math.inf
+        self._steps: deque[FloatArray] = deque(maxlen=3)
         self._path = PathEstimate(1 if self.problem.is_steady else 4)
 
     def _distance(self, origin: FloatArray, step: FloatArray, length: float) -> float:
@@ -105,12 +98,27 @@ class AcceleratedRun(Run):
         self._valid, self._secants = valid, SecantEstimate()
         self._last: tuple[FloatArray, FloatArray] | None = None
         self._ranges, self._failures, self._rest = Ranges(problem.layout), 0, 0
+        self._has_jumped = False
         #: How many steps' length a jump may have, and had last.
         self._reach = self._jump = 1e3
 
     def finish(self, start: Point) -> tuple[Point, Convergence]:
         self.ruler.fit(start.vector)
-        return iterate(self.sweep, start, replace(self.controls, accelerate=True), self, self)
+        problem, controls = self.problem, replace(self.controls, accelerate=True)
+        try:
+            end, ending = iterate(self.sweep, start, controls, self, self)
+            if not (
+                self._has_jumped
+                and problem.may_conserve
+                and ending.converged
+                and has_strayed(problem, start, end, controls.tol, self._valid)
+            ):
+                return end, ending
+        except (ValueError, ArithmeticError):
+            if not self._has_jumped:
+                raise
+        # The fault may lie with a jump. If it is the updates', plain sweeps will show it too.
+        return Run(problem, self.controls, self.ruler.anew()).finish(start)
 
     def _rescaled(self) -> None:
         super()._rescaled()
@@ -163,14 +171,12 @@ class AcceleratedRun(Run):
         step = (trial.vector - vector) * weights
         self._observe(vector, step)
         length = math.sqrt(step @ step)
-        distance = (
-            length if length < self._still * self.ruler.whole else self._secants.distance(length)
-        )
-        trial.residual = self.problem.residual(trial, distance)
+        trial.residual = self._residual(trial, step, length, self._secants.distance(length))
         if isinstance(self._method, Anderson):
             self._method.record(vector * weights, trial.vector * weights)
         # Much longer jumps could land where a step is lost in rounding, and seems to have ended.
         self._failures, self._reach = 0, min(max(self._reach, 8 * self._jump), 1e9)
+        self._has_jumped = True
         return trial
 
     def restart(self) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import ConvergenceWarning, InputError, require_choice, require_count, warn
 from altmin.general.layout import Layout, MismatchError
-from altmin.general.problem import Point, Problem
+from altmin.general.problem import Point, Problem, Validity, tried
 from altmin.general.result import Result
-from altmin.general.run import Validity, run_of, tried
+from altmin.general.run import run_of
 
 TOL, MAX_SWEEPS = 1e-7, 10_000
 
@@ -89,9 +89,8 @@ def _first_point(
 ) -> tuple[Point, bool]:
     first = problem.first(problem.layout.flatten(start))
     if valid is not None:
-        valid(
-            problem.layout.rebuild(first.vector)
-        )  # Later, its own errors would pass for a refusal.
+        # Later, its own errors would pass for a refusal.
+        valid(problem.layout.rebuild(first.vector))
     if math.isnan(first.objective):
         raise InputError("The objective is NaN at the start.")
     if first.objective < math.inf and proposal is None:

@@ -41,6 +41,7 @@ class Sweeps(Problem):
                 self._updates[name] = (given or Numerical()).built(block)
             elif callable(given):
                 self._updates[name] = with_proximal_term(given, block)
+                self.may_conserve = True
             else:
                 raise InputError(
                     f"The update of `{name}` must be a function, but is {given!r:.60}."
