@@ -27,7 +27,7 @@ class ConvergenceWarning(UserWarning):
 
 
 class DataWarning(UserWarning):
-    """Part of the input was left out. The message names it."""
+    """Part of the input was left out, or looks wrong. The message names it."""
 
 
 def warn(message: str, category: type[Warning]) -> None:

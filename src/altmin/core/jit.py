@@ -11,14 +11,20 @@ from numba.extending import get_cython_function_address, intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
 }
 _LEAN = _OPTIONS | {"_nrt": False}
-_PART = _LEAN | {"cache": False, "no_cpython_wrapper": True}
+_PART = _LEAN | {"no_cpython_wrapper": True}
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's home can be written.
+        return cast(Function, numba.njit(**options)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -26,12 +32,12 @@ def kernel(function: Function) -> Function:
 
     Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
     """
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that makes no arrays, so that it can pass them on without counting references."""
-    return cast(Function, numba.njit(**_LEAN)(function))
+    return _cached(function, _LEAN)
 
 
 def part(function: Function) -> Function:

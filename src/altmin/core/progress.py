@@ -32,7 +32,7 @@ class ProgressBar:
             bar.update(bar.task_ids[0], completed=done, description=description, refresh=True)
 
     def close(self) -> None:
-        if self._bar is not None:
+        if self._bar is not None and not self._bar.disable:
             self._bar.stop()
 
 

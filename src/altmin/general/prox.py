@@ -98,10 +98,12 @@ def nuclear_norm(weight: float = 1.0) -> Operator:
 
 
 def nonnegative() -> Operator:
+    """Entries that are zero or more."""
     return box(0.0)
 
 
 def box(lower: Any = -math.inf, upper: Any = math.inf) -> Operator:
+    """Entries from `lower` to `upper`, which may differ by entry."""
     if not np.all(np.less_equal(lower, upper)):
         raise InfeasibleError("`lower` must be at most `upper`.")
     return _projection(lambda x: np.clip(_suited(x, lower=lower, upper=upper), lower, upper))

@@ -1,7 +1,9 @@
 """The state at the first observation, where none is given: stationary or else diffuse."""
 
+import warnings
+
 import numpy as np
-from scipy.linalg import matrix_balance, solve_discrete_lyapunov
+from scipy.linalg import LinAlgWarning, matrix_balance, solve_discrete_lyapunov
 
 from altmin.core.arrays import BoolArray, FloatArray
 
@@ -35,7 +37,9 @@ def lyapunov(transition: FloatArray, noise: FloatArray) -> FloatArray:
     """The P with P = FPFᵀ + Q, solved in balanced units."""
     balanced, (scales, _) = matrix_balance(transition, permute=False, separate=True)
     units = np.outer(scales, scales)
-    solution = solve_discrete_lyapunov(balanced, noise / units) * units
+    # The estimated condition still reflects unequal units, which do the solution no harm.
+    with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+        solution = solve_discrete_lyapunov(balanced, noise / units) * units
     return np.asarray((solution + solution.T) / 2)
 
 
