@@ -15,7 +15,7 @@ test: .venv/.dev docs
 
 # mkdocstrings formats signatures with the ruff that it finds on the path.
 docs: .venv/.dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
+	PATH="$(CURDIR)/$(BIN):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # These two variables pin OpenBLAS to older kernels, which would slow both sides unequally.
 bench: .venv/.bench
