@@ -3,14 +3,16 @@
 Held-out cells choose the ridge, the factors' settings and the blend, and scale the variances.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from altmin.completion.regression import Law, Table
+from altmin.completion.regression import Law, Table, conditional_means
 from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.convergence import Controls
+from altmin.core.convergence import Controls, Convergence
 from altmin.core.resources import blas_threads_for
 
 _TRIAL = Controls(0.03, 10)
@@ -18,6 +20,9 @@ _LEAST_RIDGE = 1e-9
 #: The regression is left out past this many operations a sweep, and factors below this size.
 _MOST_WORK, _LEAST_CELLS, _LEAST_SIDE = 3e10, 3000, 20
 _LEAST_HELD, _MOST_FOLDS = 2000, 10
+
+#: From rows with gaps to the mean of each cell, given its own row alone.
+RowRule = Callable[[FloatArray], FloatArray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +33,30 @@ class _Fills:
     variances: Any
     held_means: FloatArray
     held_variances: Any
+    convergence: Convergence
+    #: Makes the rule for more rows of the table as it was given.
+    extend: Callable[[], RowRule]
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The mean of each gap, its variance if that was wanted, and the estimates by their shares."""
+
+    means: FloatArray
+    variances: Any
+    parts: list[tuple[float, _Fills]]
+
+    @property
+    def endings(self) -> list[Convergence]:
+        return [part.convergence for _, part in self.parts]
+
+    def rules(self) -> list[tuple[float, RowRule]]:
+        return [(share, part.extend()) for share, part in self.parts if share]
 
 
 def standard_fills(
     values: FloatArray, with_variances: bool, controls: Controls, seed: int
-) -> tuple[FloatArray, Any]:
-    """The mean of each gap, and its variance if that is wanted."""
+) -> Blend:
     is_wide = values.shape[1] > len(values)
     tall = np.ascontiguousarray(values.T if is_wide else values)
     generator, (n_rows, size) = np.random.default_rng(seed), tall.shape
@@ -51,7 +74,7 @@ def standard_fills(
     if not candidates or (
         size >= _LEAST_SIDE and np.count_nonzero(~np.isnan(tall)) >= _LEAST_CELLS
     ):
-        candidates.append(_by_factors(tall, folds[0], controls, seed))
+        candidates.append(_by_factors(tall, is_wide, folds[0], controls, seed))
     first, last, truth = candidates[0], candidates[-1], tall.flat[folds[0]]
     apart = last.held_means - first.held_means
     share = (
@@ -66,7 +89,8 @@ def standard_fills(
         variances = (
             first.variances * np.ones((1, 1)) * (squares + prior) / (expected.sum() + prior or 1)
         )
-    return (means.T, variances.T) if is_wide else (means, variances)
+    parts = list(zip((1 - float(share), float(share)), candidates, strict=False))
+    return Blend(means.T, variances.T, parts) if is_wide else Blend(means, variances, parts)
 
 
 def _folds(table: FloatArray, rows: IntArray, generator: np.random.Generator) -> list[IntArray]:
@@ -101,16 +125,26 @@ def _by_regression(
         step = 10.0 if error < 0.5 * least < np.inf else 3.0
         least, ridge = error, ridge / step
     law, convergence = replace(best[0], table=table).fitted(controls)
-    convergence.warn_if_failed()
-    if not with_variances:
-        return _Fills(law.means(), None, best[0].means().flat[places[0]], None)
-    held = best[0].means().flat[places[0]], best[0].variances().flat[places[0]]
-    return _Fills(law.means(), law.variances(), *held)
+    means, held_means = law.means(), best[0].means().flat[places[0]]
+    variances = law.variances() if with_variances else None
+    held_variances = best[0].variances().flat[places[0]] if with_variances else None
+
+    def extend() -> RowRule:
+        if not table.levels:
+            return partial(conditional_means, law.mean, law.covariance)
+        from altmin.completion.new_rows import Loadings
+
+        return Loadings.of_variables(means - law.mean, table.rows.observed, law.ridge)
+
+    return _Fills(means, variances, held_means, held_variances, convergence, extend)
 
 
-def _by_factors(table: FloatArray, fold: IntArray, controls: Controls, seed: int) -> _Fills:
+def _by_factors(
+    table: FloatArray, is_wide: bool, fold: IntArray, controls: Controls, seed: int
+) -> _Fills:
     from altmin.completion.als import Problem, Settings, alternate
     from altmin.completion.holdout import Holdout
+    from altmin.completion.new_rows import Loadings, cells_of
     from altmin.completion.sparse import Entries
     from altmin.completion.training import validated
 
@@ -120,6 +154,8 @@ def _by_factors(table: FloatArray, fold: IntArray, controls: Controls, seed: int
         holdout, Settings(1, 1.0), ["rank", "regularization"], seed, controls.progress
     )
     held_means = holdout.held.rows.values - holdout.residuals(factors)
-    alternate(Problem(entries, False), settings, factors, controls)[1].warn_if_failed()
-    means = factors.users @ factors.items.T + np.add.outer(factors.user_biases, factors.item_biases)
-    return _Fills(means + factors.mean, found.error**2, held_means, found.error**2)
+    problem = Problem(entries, False)
+    convergence = alternate(problem, settings, factors, controls)[1]
+    extend = partial(Loadings.of_factors, problem, settings, factors, int(is_wide))
+    variance = found.error**2
+    return _Fills(cells_of(factors), variance, held_means, variance, convergence, extend)

@@ -104,3 +104,8 @@ class Law:
     def fitted(self, controls: Controls) -> tuple["Law", Convergence]:
         # Each iterate holds the next, so the first must be a copy that nothing else holds.
         return iterate(lambda law: replace(law.image), replace(self), controls, self)
+
+
+def conditional_means(mean: FloatArray, covariance: FloatArray, rows: FloatArray) -> FloatArray:
+    """`Law.means` for other rows than those of the fit."""
+    return Law(Table(rows, False), 0.0, mean, covariance).means()
