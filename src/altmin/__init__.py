@@ -14,6 +14,7 @@ from altmin.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from altmin import completion, correlation, covariance, kalman, mixture, plot, spatial
+    from altmin import estimators as estimators
     from altmin.general import prox
     from altmin.general.blocks import minimize
     from altmin.general.intersection import project
@@ -66,6 +67,8 @@ __getattr__ = lazy_names(
         "Result": "general.result",
         "convex_concave": "general.mappings",
         "em": "general.mappings",
+        # Not in `__all__`, or `import *` would need scikit-learn.
+        "estimators": "estimators",
         "load": "loading",
         "minimize": "general.blocks",
         "project": "general.intersection",

@@ -21,7 +21,7 @@ Status = Literal[
 ]
 
 _FAILURES: dict[Status, str] = {
-    "sweep_limit": "it reached `max_sweeps`; raise that to go on",
+    "sweep_limit": "it reached `{limit}`; raise that to go on",
     "stalled": "no step lowers the objective; rounding may put `tol` out of reach",
     "unbounded": "no best fit exists: the objective falls without limit, or to a singular matrix",
     "non_finite": "the objective or the residual is not finite",
@@ -76,13 +76,15 @@ class Convergence:
     def __repr__(self) -> str:
         return f"<Convergence: {self.summary()}>"
 
-    def warn_if_failed(self) -> None:
+    def warn_if_failed(
+        self, category: type[Warning] = ConvergenceWarning, limit: str = "max_sweeps"
+    ) -> None:
         """Public functions call this on their final result, and on no trial run."""
         if self.failed:
-            reason = _FAILURES[self.status]
+            reason = _FAILURES[self.status].format(limit=limit)
             if self.status == "sweep_limit" and self.rate == "sublinear":
                 reason += ", though each further digit will take several times as many sweeps"
-            warn(f"The fit did not converge ({self.summary()}): {reason}.", ConvergenceWarning)
+            warn(f"The fit did not converge ({self.summary()}): {reason}.", category)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("converged", "status", "sweeps", "residual", "rate", "ratio", "history")

@@ -1,0 +1,226 @@
+"""`mixture.fit` under the names of scikit-learn's `GaussianMixture`."""
+
+# ruff: noqa: N803  scikit-learn calls the data X.
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import sklearn.mixture
+from sklearn.base import DensityMixin
+from sklearn.impute import SimpleImputer
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from altmin.core import criteria
+from altmin.core.arrays import FloatArray, IntArray
+from altmin.core.convergence import Controls, Convergence
+from altmin.core.devices import is_positive_definite
+from altmin.core.errors import InputError, require_choice, require_count
+from altmin.core.symmetric import averaged
+from altmin.estimators.base import Estimator, quiet_mixture, seed_of
+from altmin.estimators.ridge import with_ridge
+from altmin.estimators.shapes import COVARIANCE_TYPES, compact, expanded
+from altmin.io.tables import numeric_array
+from altmin.mixture import Model
+from altmin.mixture.structures import Structure
+
+_STARTS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
+#: The most trial runs that the search makes by itself. Asking for more must never give fewer.
+_LEAST_RESTARTS = 36
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A Gaussian mixture with scikit-learn's arguments and attributes, for data with gaps too.
+
+    Parameters
+    ----------
+    tol
+        The length of an EM step at which to stop. A step gains about its square in
+        `lower_bound_`, so this is stricter than scikit-learn's rule.
+    reg_covar
+        Added to every variance at each step. None is needed against a collapse.
+    init_params
+        "auto" is altmin's search for the best optimum. Any other, or any of the `*_init` values,
+        gives the start that scikit-learn would take, and no search.
+    n_init
+        How many of those starts to try, or the least number of trial runs in the search.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-6,
+        reg_covar: float = 0.0,
+        max_iter: int = 5000,
+        n_init: int = 1,
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._check_options()
+        controls = replace(self._controls(), callback=self._report if self.verbose else None)
+        is_warm = self.warm_start and hasattr(self, "converged_")
+        rows = self._rows(X, reset=not is_warm, least=2)
+        fits = (
+            self._fitted_from(rows, start, controls)
+            for start in ([self.model_] if is_warm else self._starts(rows))
+        )
+        scored = ((float(model.logpdf(rows).sum()), model, ending) for model, ending in fits)
+        loglik, model, ending = max(scored, key=lambda one: one[0])
+        self._keep(model)
+        self._record(ending)
+        # The history leaves out constant columns, which add the same to every iterate.
+        logliks = loglik + ending.history[-1] - np.array(ending.history[: self.n_iter_])
+        self.lower_bounds_ = (logliks / len(rows)).tolist()
+        self.lower_bound_ = self.lower_bounds_[-1] if self.n_iter_ else -math.inf
+        return self
+
+    def _check_options(self) -> None:
+        for name in ("n_components", "n_init", "verbose_interval"):
+            require_count(f"`{name}`", getattr(self, name), least=1)
+        require_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        require_choice("init_params", self.init_params, _STARTS)
+        require_choice("warm_start", self.warm_start, (True, False))
+        if not (isinstance(self.reg_covar, Real) and 0 <= self.reg_covar < math.inf):
+            raise InputError(
+                f"`reg_covar` is {self.reg_covar!r}, but must be a number, zero or more."
+            )
+
+    def _report(self, convergence: Convergence) -> None:
+        if convergence.sweeps % self.verbose_interval == 0:
+            print(f"{convergence.summary()}, log-likelihood {-convergence.history[-1]:,.3f}")
+
+    def _starts(self, rows: FloatArray) -> Iterator[Model | None]:
+        """None asks for the search."""
+        given = self.weights_init, self.means_init, self.precisions_init
+        if self.init_params == "auto" and all(one is None for one in given):
+            yield None
+            return
+        filled = SimpleImputer(keep_empty_features=True).set_output(transform="default")
+        points = filled.fit_transform(rows)
+        first = sklearn.mixture.GaussianMixture(
+            self.n_components,
+            covariance_type=self.covariance_type,
+            # Some starts give a component one row, and so no variance of its own.
+            reg_covar=self.reg_covar or 1e-6 * min(filter(None, points.var(axis=0)), default=1.0),
+            max_iter=0,
+            init_params="kmeans" if self.init_params == "auto" else self.init_params,
+            weights_init=self.weights_init,
+            means_init=self.means_init,
+            random_state=check_random_state(self.random_state),
+        )
+        for _ in range(self.n_init if any(one is None for one in given) else 1):
+            shape = first.fit(points).means_.shape
+            covariances = expanded(first.covariances_, self.covariance_type, *shape)
+            if self.precisions_init is not None:
+                covariances = self._initial_covariances(first.covariances_.shape, *shape)
+            yield Model(first.weights_ / first.weights_.sum(), first.means_, covariances)
+
+    def _initial_covariances(self, shape: tuple[int, ...], k: int, d: int) -> FloatArray:
+        what = "`precisions_init`"
+        given = numeric_array(self.precisions_init, what)
+        if given.shape != shape:
+            raise InputError(f"{what} has shape {given.shape}, but must have {shape}.")
+        matrices = [averaged(one, what) for one in expanded(given, self.covariance_type, k, d)]
+        if not all(map(is_positive_definite, matrices)):
+            raise InputError(f"{what} must be positive definite.")
+        return np.asarray(np.linalg.inv(matrices), dtype=float)
+
+    def _fitted_from(
+        self, rows: FloatArray, start: Model | None, controls: Controls
+    ) -> tuple[Model, Convergence]:
+        k, kind = self.n_components, self.covariance_type
+        if start is not None and start.n_components != k:
+            raise InputError(f"`warm_start` needs the {start.n_components} components, not {k}.")
+        if start is None or not self.reg_covar:
+            restarts = "auto" if self.n_init == 1 else max(self.n_init, _LEAST_RESTARTS)
+            options = {"restarts": restarts, "seed": seed_of(self.random_state)}
+            start = quiet_mixture(rows, k, controls, covariance=kind, start=start, **options)
+            # A constant column gets a variance of its own, which a sphere has no place for.
+            is_uneven = kind == "spherical" and start.fitted and start.fitted.redundant
+            if not (self.reg_covar or is_uneven):
+                return start, start.convergence
+            widened = start.covariances + self.reg_covar * np.eye(rows.shape[1])
+            start = Model(start.weights, start.means, widened)
+        return with_ridge(rows, start, Structure.named(kind), self.reg_covar, controls)
+
+    def _keep(self, model: Model) -> None:
+        roots = np.triu(np.linalg.inv(np.linalg.cholesky(model.covariances).mT))
+        self.weights_, self.means_ = model.weights.copy(), model.means.copy()
+        self.covariances_, self.precisions_cholesky_, self.precisions_ = (
+            compact(one, self.covariance_type)
+            for one in (model.covariances, roots, roots @ roots.mT)
+        )
+
+    @property
+    def model_(self) -> Model:
+        """`weights_`, `means_` and `covariances_` as a `mixture.Model`, which can also `impute`."""
+        check_is_fitted(self)
+        covariances = expanded(self.covariances_, self.covariance_type, *np.shape(self.means_))
+        return Model(self.weights_, self.means_, covariances)
+
+    def fit_predict(self, X: Any, y: Any = None) -> IntArray:
+        return self.fit(X).predict(X)
+
+    def predict(self, X: Any) -> IntArray:
+        """The likeliest component of each row."""
+        return np.asarray(self.model_.predict(self._rows(X)))
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """Rows × components."""
+        return np.asarray(self.model_.predict_proba(self._rows(X)))
+
+    def score_samples(self, X: Any) -> FloatArray:
+        """The log-density of each row's observed cells."""
+        return np.asarray(self.model_.logpdf(self._rows(X)))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1) -> tuple[FloatArray, IntArray]:
+        """Draws and their components, sorted by component."""
+        require_count("`n_samples`", n_samples, least=1)
+        seed = seed_of(check_random_state(self.random_state))
+        draws, components = self.model_.simulate(n_samples, seed=seed, return_components=True)
+        order = np.argsort(components, kind="stable")
+        return draws[order], components[order]
+
+    def _n_parameters(self) -> int:
+        k, d = self.means_.shape
+        return int(k - 1 + k * d + Structure.named(self.covariance_type).n_parameters(k, d))
+
+    def aic(self, X: Any) -> float:
+        return criteria.aic(float(self.score_samples(X).sum()), self._n_parameters())
+
+    def bic(self, X: Any) -> float:
+        """Rows with no value do not count."""
+        count = int(np.count_nonzero(~np.isnan(self._rows(X)).all(axis=1)))
+        return criteria.bic(float(self.score_samples(X).sum()), self._n_parameters(), count)
