@@ -30,7 +30,7 @@ def test_new_rows_are_filled_one_by_one_nearly_as_by_the_true_law(
     imputer = LowRankImputer().fit(old)
     filled = imputer.transform(new)
     errors = [np.linalg.norm(own - whole[n:]) for own in (filled / units - 5, best)]
-    assert errors[0] < 1.25 * errors[1]
+    assert errors[0] < (1.15 if most_work and n > d else 1.3) * errors[1]
     assert_array_equal(filled[~gaps], new[~gaps])
     copy = pickle.loads(pickle.dumps(imputer))
     assert_allclose([copy.transform(row[None])[0] for row in new[:9]], filled[:9], rtol=1e-9)

@@ -19,13 +19,13 @@ from altmin.completion.starts import Baseline
 from altmin.core.arrays import BoolArray
 from altmin.core.convergence import Controls
 from altmin.core.errors import DataWarning, InputError, require_choice, require_count, warn
-from altmin.core.summary import aligned, figure, layout
+from altmin.core.summary import Contents, Summarised, aligned, figure
 
 _MEASURES = ("rmse", "mae", "recall", "ndcg")
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Summarised):
     """Errors over `n_pairs` (NaN for implicit feedback), and means over `n_users` lists of `n`.
 
     `baseline` has the same four measures for the biases alone, or for popularity.
@@ -46,7 +46,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         implicit = math.isnan(self.rmse)
         names = "RMSE", "MAE", f"recall at {self.n}", f"NDCG at {self.n}"
         cells = [["", "model", baseline_name(implicit)]] + [
@@ -61,7 +61,7 @@ class Evaluation:
             "left out": f"{self.n_seen:,} pairs that were in the fit",
             "unknown": f"{self.n_unknown:,} pairs have a user or an item that the fit never saw",
         }
-        return layout(f"Evaluation on {self.n_pairs:,} pairs, {how}", rows)
+        return f"Evaluation on {self.n_pairs:,} pairs, {how}", rows
 
     def __repr__(self) -> str:
         shown = (key for key in _MEASURES if not math.isnan(getattr(self, key)))

@@ -26,13 +26,14 @@ from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.convergence import Convergence
 from altmin.core.errors import DataWarning, InputError, require_count, warn
 from altmin.core.resources import require_memory
+from altmin.core.summary import Contents, Summarised
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels
 from altmin.io.matrices import in_row_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Summarised):
     """A rating is `mean` + the user's bias + the item's bias + the product of their factors.
 
     For implicit feedback the product alone is a preference, from about 0 to 1. The fields are the
@@ -334,7 +335,7 @@ class Model:
         report = replace(self.report, touched=touched)
         return replace(self, user_ids=ids, factors=factors, entries=entries, report=report)
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The settings, the held-out score beside a baseline's, and what each rule touched."""
         return describe(self.to_dict(), self.report)
 

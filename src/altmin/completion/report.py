@@ -8,7 +8,7 @@ from altmin.completion.holdout import LIST_LENGTH
 from altmin.completion.ratings import Touched
 from altmin.completion.training import Validation
 from altmin.core.convergence import Convergence
-from altmin.core.summary import figure, layout
+from altmin.core.summary import Contents, figure
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def baseline_name(implicit: bool) -> str:
     return "popularity" if implicit else "biases alone"
 
 
-def describe(facts: Mapping[str, Any], report: Report) -> str:
+def describe(facts: Mapping[str, Any], report: Report) -> Contents:
     """`facts` are those of the model's `to_dict`."""
     implicit, touched = facts["implicit"], report.touched
     title = (
@@ -76,4 +76,4 @@ def describe(facts: Mapping[str, Any], report: Report) -> str:
     )
     rows["rules"] = "\n".join(rules)
     rows["fit"] = f"{report.method.upper()}, {report.convergence.summary()}"
-    return layout(title, rows)
+    return title, rows

@@ -13,7 +13,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
 from altmin.core.devices import Place
 from altmin.core.errors import require_count
-from altmin.core.summary import figure, layout
+from altmin.core.summary import Contents, Summarised, figure
 from altmin.correlation.problem import outer
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_text, storable_labels
@@ -22,7 +22,7 @@ _PLAIN_FIELDS = ("is_covariance", "method", "distance", "gap", "shrinkage")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Repair:
+class Repair(Summarised):
     """A valid `matrix`, and its weighted `distance` from the input, on the correlation scale.
 
     No valid matrix is nearer by more than `gap`, which is None where there is no such certificate.
@@ -96,7 +96,7 @@ class Repair:
         table = {"row": labels[at[0]], "column": labels[at[1]], "before": old, "after": new}
         return pd.DataFrame({**table, "change": new - old})
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The distance and its certificate, the least eigenvalues, and the largest changes."""
         before, after = self.spectra
         negative = int(np.count_nonzero(before < -1e-10))
@@ -116,7 +116,7 @@ class Repair:
         else:
             rows["shrinkage"] = f"{self.shrinkage:.6g} of the way to the target"
         noun = "covariance" if self.is_covariance else "correlation"
-        return layout(f"Valid {noun} matrix of {len(after):,} variables: {self.method}", rows)
+        return f"Valid {noun} matrix of {len(after):,} variables: {self.method}", rows
 
     def _describe_changes(self) -> str:
         table = self.changes(5)

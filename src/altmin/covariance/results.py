@@ -13,14 +13,14 @@ import pandas as pd
 from altmin.core import criteria
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.convergence import Convergence
-from altmin.core.summary import figure, layout
+from altmin.core.summary import Contents, Summarised, figure
 from altmin.covariance.diagnostics import Diagnostics
 from altmin.io.archive import write_archive
 from altmin.io.labels import storable_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Summarised):
     """The `coefficients` of a basis, in its order, and the value of the minimised `objective`.
 
     `on_boundary` flags each coefficient that a constraint holds. `other_optima` has the
@@ -58,7 +58,7 @@ class Fit:
         """The least eigenvalue of 2Y − Ω. The likelihood is convex where that is not negative."""
         return self.diagnostics.trust_margin
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The coefficients, the diagnostics, and what they mean."""
         found = self.diagnostics
         hessian = found.least_hessian_eigenvalue
@@ -74,7 +74,7 @@ class Fit:
             values = ", ".join(f"{value:.8g}" for value in self.other_optima)
             rows["other optima"] = f"worse ones were found too, with the objective {values}"
         title = f"Linear covariance model of {len(self.values)} variables: {self.description}"
-        return layout(title, rows)
+        return title, rows
 
     def _headline(self) -> dict[str, str]:
         return {"coefficients": self._describe_coefficients(), "objective": f"{self.objective:.9g}"}

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from altmin.core.convergence import Convergence
-from altmin.core.summary import layout
+from altmin.core.summary import Contents, Summarised
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Summarised):
     """`solution` is shaped like the start. `objectives` has where each of the starts ended."""
 
     solution: Any
@@ -17,7 +17,7 @@ class Result:
     objectives: tuple[float, ...] = ()
     used_proposal: bool = False
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         ending = self.convergence
         rows = {"objective": f"{self.objective:.10g}", "fit": ending.summary()}
         if ending.rate is not None:
@@ -30,7 +30,7 @@ class Result:
             rows["starts"] = f"{same} of {len(self.objectives)} reached this objective"
         if self.used_proposal:
             rows["start"] = "the proposal"
-        return layout("Solution", rows)
+        return "Solution", rows
 
     def __repr__(self) -> str:
         return f"<Result: objective {self.objective:.6g}, {self.convergence.summary()}>"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from altmin.core.arrays import FloatArray
-from altmin.core.summary import aligned, figure, layout
+from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.kalman import passes, records
 from altmin.kalman.records import Record, System
 from altmin.kalman.series import Series
@@ -52,7 +52,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class Estimates(Summarised):
     """The state at each step: `means` (T, dx) and `covariances` (T, dx, dx).
 
     A batch adds a leading axis. A diffuse variance that the data have not resolved is infinite.
@@ -94,7 +94,7 @@ class Estimates:
             raise AttributeError("Only `smooth` gives lag-one covariances.")
         return self._task.by_series(self._task.run(records.SMOOTHED, lags=True).links[:, 1:])
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The log-likelihood, and the last state of the last series."""
         means, deviations = (
             np.reshape(np.asarray(one), (-1, self.covariances.shape[-1]))[-1]
@@ -106,7 +106,7 @@ class Estimates:
             for name, m, s in zip(names, means, deviations, strict=True)
         ]
         rows = {"log-likelihood": f"{np.sum(self.loglik):,.3f}", "last state": aligned(cells)}
-        return layout(repr(self).strip("<>").split(": ")[1], rows)
+        return repr(self).strip("<>").split(": ")[1], rows
 
     def __repr__(self) -> str:
         count, length, _ = self._task.series.values.shape

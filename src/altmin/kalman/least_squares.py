@@ -10,7 +10,7 @@ import pandas as pd
 from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError, listing, require_count
 from altmin.core.jit import lean_kernel
-from altmin.core.summary import aligned, layout
+from altmin.core.summary import Contents, Summarised, aligned
 from altmin.io.labels import label_texts
 from altmin.io.matrices import in_row_order
 from altmin.io.tables import as_frame, numeric_array, numeric_columns
@@ -92,19 +92,20 @@ class RecursiveLeastSquares:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression:
+class Regression(Summarised):
     """The last `coefficients`, and their `path` row by row: NaN until they are determined."""
 
     coefficients: Any
     path: Any
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         own = pd.Series(self.coefficients)
         cells = [
             [name, f"{value:.9g}"] for name, value in zip(label_texts(own.index), own, strict=True)
         ]
-        return layout(
-            f"Recursive least squares on {len(self.path):,} rows", {"coefficients": aligned(cells)}
+        return (
+            f"Recursive least squares on {len(self.path):,} rows",
+            {"coefficients": aligned(cells)},
         )
 
     def __repr__(self) -> str:

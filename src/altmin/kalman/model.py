@@ -13,6 +13,7 @@ from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.chunks import is_lazy
 from altmin.core.errors import InputError, require_choice, require_count
 from altmin.core.resources import require_memory
+from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.io.archive import write_archive
 from altmin.io.labels import require_distinct, storable_labels
 from altmin.io.tables import numeric_array
@@ -29,10 +30,11 @@ if TYPE_CHECKING:
 VARYING = ("transition", "observation", "process_noise", "observation_noise", "control")
 MATRICES = (*VARYING, "initial_mean", "initial_cov")
 NAMES = ("states", "sensors", "inputs")
+_LARGEST_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class StateSpace:
+class StateSpace(Summarised):
     """xₜ = Fₜxₜ₋₁ + Bₜuₜ + wₜ and zₜ = Hₜxₜ + vₜ, with wₜ ~ N(0, Qₜ) and vₜ ~ N(0, Rₜ).
 
     Parameters
@@ -256,6 +258,19 @@ class StateSpace:
         from altmin.kalman.online import Tracker
 
         return Tracker(self.matrices, gate)
+
+    def description(self, names: Sequence[str]) -> tuple[str, dict[str, str]]:
+        """A title, and these matrices as text."""
+        rows = {}
+        for name in names:
+            matrix = np.atleast_2d(getattr(self, name))
+            shown = (matrix[-1] if matrix.ndim == 3 else matrix)[:_LARGEST_SHOWN, :_LARGEST_SHOWN]
+            rows[name] = aligned([list(map(figure, row)) for row in shown])
+            rows[name] += f"\n(part of shape {matrix.shape})" * (shown.shape != matrix.shape)
+        return f"State-space model of {self.n_states} states", rows
+
+    def _contents(self) -> Contents:
+        return self.description([name for name in VARYING if getattr(self, name) is not None])
 
     def __repr__(self) -> str:
         return f"<kalman.StateSpace: {self.n_states} states, {self.n_sensors} sensors>"

@@ -11,17 +11,15 @@ import pandas as pd
 from altmin.core import criteria
 from altmin.core.convergence import Convergence
 from altmin.core.errors import require_count
-from altmin.core.summary import aligned, figure, layout
+from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.io.archive import write_archive
 from altmin.kalman.model import StateSpace
 from altmin.kalman.prepared import Prepared
 from altmin.kalman.recipes import Recipe
 
-_LARGEST_SHOWN = 8
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Summarised):
     """The learned `model`. `free` names the matrices that were fitted, to `n_values` values."""
 
     kind: ClassVar[str] = "kalman fit"
@@ -42,19 +40,13 @@ class Fit:
         return criteria.bic(self.loglik, self.n_parameters, self.n_values)
 
     def _description(self) -> tuple[str, dict[str, str]]:
-        rows = {}
-        for name in self.free:
-            matrix = np.atleast_2d(getattr(self.model, name))
-            shown = (matrix[-1] if matrix.ndim == 3 else matrix)[:_LARGEST_SHOWN, :_LARGEST_SHOWN]
-            rows[name] = aligned([list(map(figure, row)) for row in shown])
-            rows[name] += f"\n(part of shape {matrix.shape})" * (shown.shape != matrix.shape)
-        return f"State-space model of {self.model.n_states} states", rows
+        return self.model.description(self.free)
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         title, rows = self._description()
         rows["log-likelihood"] = f"{self.loglik:,.3f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
         rows["convergence"] = self.convergence.summary()
-        return layout(f"{title}, from {self.n_values:,} values", rows)
+        return f"{title}, from {self.n_values:,} values", rows
 
     def __repr__(self) -> str:
         return (

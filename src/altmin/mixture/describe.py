@@ -8,7 +8,7 @@ from altmin.core import criteria
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
 from altmin.core.errors import listing
-from altmin.core.summary import aligned, figure, layout
+from altmin.core.summary import Contents, aligned, figure
 from altmin.io.labels import label_texts
 from altmin.mixture.structures import Structure
 
@@ -51,7 +51,7 @@ def describe(
     columns: Any,
     names: Sequence[Any],
     fitted: Fitted | None,
-) -> str:
+) -> Contents:
     k, d = means.shape
     variables = label_texts(range(d) if columns is None else columns)
     cells = [["", "weight", *(name[:16] for name in variables[:_MOST_COLUMNS])]] + [
@@ -67,7 +67,7 @@ def describe(
     }
     title = f"Gaussian mixture of {k} component{'s' * (k > 1)} in {d} variable{'s' * (d > 1)}"
     if fitted is None:
-        return layout(title, rows)
+        return title, rows
     rows["covariance"] = Structure(fitted.covariance).describe()
     rows["log-likelihood"] = (
         f"{fitted.loglik:,.3f}, {fitted.n_parameters} parameters, BIC {fitted.bic:,.2f}"
@@ -95,4 +95,4 @@ def describe(
     }
     rows |= {name: str(note) for name, note in notes.items() if note}
     rows["convergence"] = fitted.convergence.summary()
-    return layout(f"{title}, from {fitted.n_rows:,.0f} rows", rows)
+    return f"{title}, from {fitted.n_rows:,.0f} rows", rows

@@ -15,6 +15,7 @@ from altmin.core.convergence import Convergence
 from altmin.core.devices import is_positive_definite
 from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
+from altmin.core.summary import Contents, Summarised
 from altmin.core.symmetric import averaged
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_text, storable_labels
@@ -33,7 +34,7 @@ PARAMETERS = ("weights", "means", "covariances")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Summarised):
     """k components in d variables: `weights` (k,), `means` (k, d) and `covariances` (k, d, d).
 
     `columns` names the variables, and `components` the components, which otherwise count from 0.
@@ -269,7 +270,7 @@ class Model:
             )
         return replace(self, weights=shares, means=means, covariances=covariances, fitted=fitted)
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The components, the fit, and any candidates that it was chosen from."""
         return describe(self.weights, self.means, self.columns, self.components, self.fitted)
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from altmin.core.errors import listing
-from altmin.core.summary import figure, layout
+from altmin.core.summary import Contents, figure
 from altmin.spatial.bands import LEVELS
 from altmin.spatial.flexible import NUGGET_FLOOR
 
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 STRONG_SEASON = 0.25
 
 
-def summary(model: "Model") -> str:
+def contents(model: "Model") -> Contents:
     scale = f" of the {model.transform} of the values" * bool(model.transform)
-    return layout(f"Spatial covariance model{scale}: {model.shape.name} curve", rows(model))
+    return f"Spatial covariance model{scale}: {model.shape.name} curve", rows(model)
 
 
 def rows(model: "Model") -> dict[str, str]:

@@ -15,7 +15,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Convergence
 from altmin.core.errors import InputError, require_count
-from altmin.core.summary import figure
+from altmin.core.summary import Contents, Summarised, figure
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels, label_texts
 from altmin.spatial import describe, export, labelled, storage
@@ -35,7 +35,7 @@ from altmin.spatial.validation import Validation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Summarised):
     """A covariance curve, a nugget and the site means. `spatial.fit` makes one.
 
     `loglik` is the log-likelihood of the observed values under the means and `covariance()`. All
@@ -267,9 +267,8 @@ class Model:
         """The curve, nugget and anisotropy as a GSTools covariance model. Needs GSTools 1.7."""
         return export.to_gstools(self.shape, self.nugget, self.anisotropy, self.network)
 
-    def summary(self) -> str:
-        """The fit in a few lines of text."""
-        return describe.summary(self)
+    def _contents(self) -> Contents:
+        return describe.contents(self)
 
     def __repr__(self) -> str:
         return (

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
-from altmin.core.summary import figure, layout
+from altmin.core.summary import Contents, Summarised, figure
 from altmin.io.labels import label_text, label_texts
 
 _NORMAL_975 = 1.959963984540054
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Summarised):
     """Errors with one site left out at a time. `coverage` is that of the 95% interval.
 
     `by_site` has the `count`, `rmse`, `mae`, `bias` (value less prediction) and `coverage` of each
@@ -42,7 +42,7 @@ class Validation:
         overall = np.sqrt(np.nanmean(errors**2)), np.nanmean(np.abs(errors)), np.nanmean(inside)
         return cls(float(overall[0]), float(overall[1]), float(overall[2]), pd.DataFrame(by_site))
 
-    def summary(self) -> str:
+    def _contents(self) -> Contents:
         """The overall scores, and the sites that the others predict worst."""
         worst = self.by_site.dropna().nlargest(5, "score")
         lines = [
@@ -56,7 +56,7 @@ class Validation:
             "coverage": f"{self.coverage:.1%} of the values lie in their 95% interval",
             "worst sites": "\n".join(lines),
         }
-        return layout("Validation, with one site left out at a time", rows)
+        return "Validation, with one site left out at a time", rows
 
     def __repr__(self) -> str:
         return f"<spatial.Validation: RMSE {figure(self.rmse)}, coverage {self.coverage:.1%}>"
