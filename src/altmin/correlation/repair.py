@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -132,6 +133,14 @@ class Repair(Summarised):
     def __repr__(self) -> str:
         size, status = len(self.values), self.convergence.status
         return f"<correlation.Repair: {size} variables, distance {figure(self.distance)}, {status}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A module does not pickle, so the array library goes by its name."""
+        return {**vars(self), "place": (self.place.xp.__name__, self.place.device)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        library, device = state["place"]
+        vars(self).update(state, place=Place(import_module(library), device))
 
     def _header(self) -> dict[str, Any]:
         return {

@@ -115,6 +115,13 @@ class StateSpace(Summarised):
             ),
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copies stay read-only, as `matrices` would not follow a change."""
+        vars(self).update(state)
+        for name in MATRICES:
+            if isinstance(state[name], np.ndarray):
+                state[name].flags.writeable = False
+
     @property
     def n_states(self) -> int:
         return int(self.transition.shape[-1])

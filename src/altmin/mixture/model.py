@@ -61,6 +61,12 @@ class Model(Summarised):
         fields = dict(zip(PARAMETERS, arrays, strict=True), components=names)
         vars(self).update(fields, columns=None if columns is None else pd.Index(columns))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copied arrays are writable, and a change to them would leave the caches stale."""
+        vars(self).update(state)
+        for name in PARAMETERS:
+            state[name].flags.writeable = False
+
     @property
     def _fitted(self) -> Fitted:
         if self.fitted is None:
