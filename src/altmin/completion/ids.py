@@ -38,6 +38,8 @@ class Ids:
             if isinstance(found, pd.CategoricalIndex)
             else found
         )
+        if labels.dtype == object and labels.inferred_type in ("integer", "floating"):
+            labels = labels.infer_objects()
         is_plain = labels.dtype.kind in "iufMmb"
         keys: Any = labels if is_plain else pd.Index(label_texts(labels), dtype="string[pyarrow]")
         is_absent = np.append(

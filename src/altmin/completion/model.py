@@ -30,6 +30,7 @@ from altmin.core.summary import Contents, Summarised
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels
 from altmin.io.matrices import in_row_order
+from altmin.io.tables import as_series
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -211,9 +212,9 @@ class Model(Summarised):
         if return_std:
             counts = self.entries.users.counts[i] * (i >= 0), self.entries.item_counts[j] * (j >= 0)
             results.append(self._unit * self._deviations.at(*counts))
-        series = [
-            own for own in (users, items) if isinstance(own, pd.Series) and len(own) == len(i)
-        ]
+        # Only pandas has row labels to keep, so its series come first.
+        given = sorted((users, items), key=lambda own: not isinstance(own, pd.Series))
+        series = [own for own in map(as_series, given) if own is not None and len(own) == len(i)]
         if series:
             results = [
                 pd.Series(own, series[0].index, name=name)

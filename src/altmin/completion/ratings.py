@@ -147,7 +147,8 @@ class Ratings:
         for first in range(0, len(values), step := 2**18):
             part = slice(first, first + step)
             values[part] = (self.values[part].astype(float) - origin) / unit
-        weights = (self.weights / weight).astype(dtype)
+        weights = np.divide(self.weights, weight, dtype=float)
+        weights = weights.astype(dtype, copy=False)
         if implicit and len(weights):
             values, weights = values * weights, weights[:0]
         weights = np.maximum(weights, 1e-20, dtype=dtype)

@@ -19,7 +19,7 @@ from altmin.io.labels import (
     require_distinct,
 )
 from altmin.io.matrices import in_row_order
-from altmin.io.tables import as_frame, is_wording, numeric_array, numeric_columns
+from altmin.io.tables import as_columns, is_wording, numeric_array, numeric_columns
 
 _KEY_NAMES = re.compile(
     r"unnamed\d*|index|row(names?|no|number)?|seqn|respondent|participant|subject"
@@ -53,7 +53,7 @@ class Measurements:
         columns = [columns] if isinstance(columns, str | int) else columns
         if columns is not None and not len(columns):
             raise InputError("`columns` is empty.")
-        frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
+        frame = as_columns(table)
         if frame is None:
             values = numeric_array(table, what.capitalize())
             if values.ndim not in (1, 2) or not values.size:
@@ -85,6 +85,8 @@ class Measurements:
 
     def per_row(self, option: Any, what: str) -> Any:
         """An array with a value for each row, from one of the table's columns if it names one."""
+        if isinstance(option, np.ma.MaskedArray):
+            option = pd.Series(option.ravel()).to_numpy().reshape(option.shape)
         if isinstance(option, pd.DataFrame) and option.shape[1] == 1:
             option = option.iloc[:, 0]
         if isinstance(option, str):
@@ -111,7 +113,7 @@ class Measurements:
                 return whole if deviations is None else (whole, deviations)
             values = values.reshape(whole.shape)
             return values if deviations is None else (values, deviations.reshape(whole.shape))
-        table = self.frame.copy()
+        table = (like if isinstance(like, pd.DataFrame) else self.frame).copy()
         for j in np.flatnonzero(np.isnan(self.values).any(axis=0)).tolist():
             table.isetitem(self.positions[j], values[:, j])
         if deviations is None:

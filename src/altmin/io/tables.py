@@ -20,7 +20,7 @@ def as_frame(table: object) -> pd.DataFrame | None:
     A pandas series is one row, labelled by its index.
     """
     if isinstance(table, pd.DataFrame):
-        return table
+        return _without_arrow_types(table)
     if isinstance(table, pd.Series):
         if table.index.nlevels > 1:
             return table.rename("value").reset_index()
@@ -43,14 +43,54 @@ def as_frame(table: object) -> pd.DataFrame | None:
     return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else None
 
 
+def as_series(column: object) -> "pd.Series[Any] | None":
+    """A pandas series, a Polars one or a column of an Arrow table as pandas, or else None."""
+    if isinstance(column, pd.Series):
+        return column
+    if column is None or isinstance(column, np.ndarray | list | tuple | str | int | float):
+        return None
+    import narwhals
+
+    series: Any = narwhals.from_native(column, pass_through=True, series_only=True)
+    if not isinstance(series, narwhals.Series):
+        return None
+    return series.to_pandas().rename(series.name or None)
+
+
+def as_columns(table: object) -> pd.DataFrame | None:
+    """`as_frame`, but a series is one column."""
+    return as_frame(table if (series := as_series(table)) is None else series.to_frame())
+
+
+def _without_arrow_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Arrow-backed text, dates and numbers lack much of what pandas' own types can do."""
+
+    def converted(own: Any) -> Any:
+        array = pa.array(own)
+        # Floats would round long ids.
+        types = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        mapper = types.get if array.null_count else None
+        return array.to_pandas(date_as_object=False, types_mapper=mapper).array
+
+    kinds = frame.dtypes.tolist()
+    if places := [k for k, dtype in enumerate(kinds) if isinstance(dtype, pd.ArrowDtype)]:
+        frame = frame.copy(deep=False)
+        for k in places:
+            frame.isetitem(k, converted(frame.iloc[:, k]))
+    if isinstance(frame.index.dtype, pd.ArrowDtype):
+        frame = frame.set_axis(pd.Index(converted(frame.index), name=frame.index.name), axis=0)
+    return frame
+
+
 def numeric_array(values: Any, what: str, *, finite: bool = True) -> FloatArray:
     """`values` as floats, which may share its memory. Masked entries are gaps."""
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise InputError(f"{what} is a path. Read it first, with `altmin.read_table`.")
     try:
+        values = np.asanyarray(values)
         if np.iscomplexobj(values):
             raise TypeError("it holds complex numbers")
-        if getattr(values, "dtype", None) == np.dtype(object):
+        if values.dtype == object:
             values = np.where(pd.isna(values), np.nan, values)
         array = np.asarray(np.ma.filled(np.asanyarray(values, dtype=float), np.nan))
     except (TypeError, ValueError) as error:

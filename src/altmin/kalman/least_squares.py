@@ -13,7 +13,7 @@ from altmin.core.jit import lean_kernel
 from altmin.core.summary import Contents, Summarised, aligned
 from altmin.io.labels import label_texts
 from altmin.io.matrices import in_row_order
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.io.tables import as_columns, numeric_array, numeric_columns
 
 
 @lean_kernel
@@ -116,7 +116,7 @@ class Regression(Summarised):
 
 def recursive_least_squares(design: Any, response: Any, *, forgetting: float = 1.0) -> Regression:
     """Regress `response` on the columns of `design`, row by row. No intercept is added."""
-    frame = design.to_frame() if isinstance(design, pd.Series) else as_frame(design)
+    frame = as_columns(design)
     rows = (
         numeric_array(design, "`design`")
         if frame is None

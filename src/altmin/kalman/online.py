@@ -11,6 +11,7 @@ from scipy.special import chdtri
 from altmin.core.arrays import FloatArray
 from altmin.core.errors import InputError
 from altmin.core.jit import lean_kernel
+from altmin.io.tables import numeric_array
 from altmin.kalman import steps
 from altmin.kalman.factors import (
     FIRST,
@@ -95,6 +96,16 @@ def limits_for(gate: float | None, size: int) -> FloatArray:
     return limits
 
 
+def _floats(z: Any) -> FloatArray:
+    """The general conversion is slow beside an update, so only masks and `pd.NA` get it."""
+    try:
+        if not isinstance(z, np.ma.MaskedArray):
+            return np.array(z, dtype=float)
+    except TypeError:
+        pass
+    return numeric_array(z, "`z`", finite=False).copy()
+
+
 class Tracker:
     """It starts at the first observation: `update` with that, then `predict` and `update` by turns.
 
@@ -165,8 +176,7 @@ class Tracker:
         size = len(observation)
         noise = self._matrix("observation_noise", observation_noise, self.step, size)
         try:
-            z = np.ma.filled(z.astype(float), np.nan) if isinstance(z, np.ma.MaskedArray) else z
-            values = np.full(size, np.nan) if z is None else np.array(z, dtype=float).reshape(size)
+            values = np.full(size, np.nan) if z is None else _floats(z).reshape(size)
         except (TypeError, ValueError) as error:
             raise InputError(f"`z` is {z!r}, but must have shape ({size},).") from error
         if len(noise) != size:

@@ -15,7 +15,7 @@ from altmin.io.calendar import even_times, with_time_index
 from altmin.io.labels import column_positions
 from altmin.io.matrices import in_row_order
 from altmin.io.rowwise import Method
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.io.tables import as_columns, as_frame, as_series, numeric_array, numeric_columns
 
 
 def by_series(method: Method) -> Method:
@@ -37,14 +37,15 @@ def by_series(method: Method) -> Method:
 
 def timed_table(z: Any, spared: Iterable[object] = ()) -> pd.DataFrame | None:
     """A table indexed by time, or None for an array."""
-    if isinstance(z, pd.Series):
-        z = z.to_frame("value" if z.name is None else z.name)
+    if (series := as_series(z)) is not None:
+        z = series.to_frame("value" if series.name is None else series.name)
     return None if (frame := as_frame(z)) is None else with_time_index(frame, spared)
 
 
 def input_table(table: Any, times: "pd.Index[Any] | None") -> pd.DataFrame | None:
     """The same for inputs, whose columns are times only if they are dates, or the series' own."""
-    if (frame := timed_table(table, getattr(table, "columns", ()))) is None or times is None:
+    frame = timed_table(table, () if (given := as_columns(table)) is None else given.columns)
+    if frame is None or times is None:
         return frame
     spared = [
         name for name, own in frame.items() if own.dtype.kind not in "MO" and name != times.name
@@ -85,7 +86,7 @@ class Series:
                 f"steps, {dz})."
             )
         count = len(values) if values.ndim == 3 else 1
-        ndim = 1 if isinstance(z, pd.Series) else values.ndim
+        ndim = values.ndim if as_series(z) is None else 1
         return cls(np.array(values, order="C").reshape(count, -1, dz), ndim, *labels)
 
     @property

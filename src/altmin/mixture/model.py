@@ -50,7 +50,9 @@ class Model(Summarised):
     fitted: Fitted | None = None
 
     def __post_init__(self) -> None:
-        columns = getattr(self.means, "columns", None) if self.columns is None else self.columns
+        columns = self.columns
+        if columns is None and not isinstance(self.means, pd.Series):
+            columns = getattr(as_frame(self.means), "columns", None)
         arrays = _checked(*(numeric_array(getattr(self, name), f"`{name}`") for name in PARAMETERS))
         for array in arrays:
             array.flags.writeable = False

@@ -18,6 +18,7 @@ from altmin.core.errors import InputError, require_count
 from altmin.core.summary import Contents, Summarised, figure
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels, label_texts
+from altmin.io.tables import numeric_array
 from altmin.spatial import describe, export, labelled, storage
 from altmin.spatial.anisotropy import Anisotropy
 from altmin.spatial.application import Application
@@ -99,7 +100,7 @@ class Model(Summarised):
         return self.shape(self._chords(distances, angle))[()]
 
     def _chords(self, distances: ArrayLike, angle: float | None = None) -> FloatArray:
-        lengths = np.asarray(distances, dtype=float)
+        lengths = numeric_array(distances, "`distances`", finite=False)
         if (lengths < 0).any():
             raise InputError(f"`distances` holds {np.nanmin(lengths):g}, but none can be negative.")
         return self.network.to_chords(lengths) * (
