@@ -44,6 +44,15 @@ def test_gaps_in_one_column_have_a_closed_form(centred):
     assert_allclose(fit.score(rows[:1]), norm.logpdf(7, mean, variance**0.5))
 
 
+@pytest.mark.parametrize("centred", [False, True])
+def test_redundant_columns_leave_the_others_alone(centred):
+    rows = np.c_[IRIS, IRIS[:, 0], np.zeros(150)]
+    kinds = EMCovariance, EmpiricalCovariance
+    ours, theirs = (kind(assume_centered=centred).fit(rows).covariance_ for kind in kinds)
+    assert_allclose(ours, theirs, atol=1e-5)
+    np.linalg.cholesky(ours)
+
+
 def test_too_few_rows_are_regularised_with_a_warning(rng):
     with pytest.warns(altmin.DataWarning, match="regularised"):
         fit = EMCovariance().fit(rng.standard_normal((5, 8)))

@@ -60,7 +60,7 @@ def test_the_same_start_gives_the_same_fit(kind, reg_covar):
     [
         {"init_params": "kmeans", "n_init": 1},
         {"init_params": "k-means++", "reg_covar": 1e-6},
-        {"means_init": IRIS[[120, 0, 60]]},
+        {"means_init": IRIS[[120, 0, 60]], "init_params": "kmeans"},
         {"weights_init": [0.1, 0.1, 0.8]},
         {"precisions_init": PRECISIONS["full"]},
     ],
@@ -68,6 +68,12 @@ def test_the_same_start_gives_the_same_fit(kind, reg_covar):
 )
 def test_part_of_a_start_is_completed_in_the_same_way(options):
     assert_same(*both(IRIS, **options))
+
+
+@each_type
+def test_given_means_alone_order_the_components(kind):
+    fit = GaussianMixture(3, covariance_type=kind, means_init=IRIS[[120, 0, 60]]).fit(IRIS)
+    assert fit.predict(IRIS[[120, 0, 60]]).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("init_params", ["random", "random_from_data"])
@@ -100,6 +106,19 @@ def test_the_search_ends_at_a_fixed_point_of_scikit_learns_em(kind, reg_covar):
     }
     assert_same(ours, Reference(3, **options, **start).fit(rows), rows)
     assert ours.score(rows) > Reference(3, **options, random_state=0).fit(rows).score(rows) - 1e-3
+
+
+def test_a_given_ridge_is_all_that_a_collapsed_component_gets():
+    rows = np.r_[IRIS, np.full((5, 4), 20.0)]
+    assert_allclose(
+        GaussianMixture(2, reg_covar=1e-4).fit(rows).covariances_[1], 1e-4 * np.eye(4), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("reg_covar", [0, 1e-6])
+def test_a_start_that_no_row_is_near_still_gives_a_fit(reg_covar):
+    fit = GaussianMixture(3, means_init=[IRIS[0], IRIS[99], IRIS[0] + 1e3], reg_covar=reg_covar)
+    assert fit.fit(IRIS).score(IRIS) > GaussianMixture(2).fit(IRIS).score(IRIS) - 1e-6
 
 
 def test_gaps_are_left_out_of_the_density(rng):

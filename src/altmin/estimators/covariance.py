@@ -38,8 +38,10 @@ class EMCovariance(Estimator, EmpiricalCovariance):
         for name in ("store_precision", "assume_centered"):
             require_choice(name, getattr(self, name), (True, False))
         rows = self._rows(X, reset=True, least=2)
-        options = {"start": _centred(rows), "fixed": "means"} if self.assume_centered else {}
-        model = quiet_mixture(rows, 1, self._controls(), **options)
+        # With their mirror images, the rows have a zero mean and the same likelihood there.
+        model = quiet_mixture(
+            np.r_[rows, -rows] if self.assume_centered else rows, 1, self._controls()
+        )
         if model.fitted and model.fitted.regularised:
             warn(
                 "The likeliest covariance is singular, as with too few rows, so it is regularised.",
@@ -65,10 +67,3 @@ class EMCovariance(Estimator, EmpiricalCovariance):
         rows = self._rows(X)
         given = Conditioned(self.covariance_.copy(), GappyRows(~np.isnan(rows)))
         return np.asarray(np.square(given.whiten(rows - self.location_)).sum(axis=1))
-
-
-def _centred(rows: FloatArray) -> Model:
-    """A start with zero means, in the units of each column."""
-    squares = np.square(np.nan_to_num(rows)).mean(axis=0)
-    variances = np.diag(np.where(squares > 0, squares, 1.0))
-    return Model(np.ones(1), np.zeros((1, len(squares))), variances[None])

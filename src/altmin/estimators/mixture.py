@@ -3,32 +3,26 @@
 # ruff: noqa: N803  scikit-learn calls the data X.
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import sklearn.mixture
 from sklearn.base import DensityMixin
-from sklearn.impute import SimpleImputer
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from altmin.core import criteria
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.convergence import Controls, Convergence
-from altmin.core.devices import is_positive_definite
 from altmin.core.errors import InputError, require_choice, require_count
-from altmin.core.symmetric import averaged
 from altmin.estimators.base import Estimator, quiet_mixture, seed_of
 from altmin.estimators.ridge import with_ridge
 from altmin.estimators.shapes import COVARIANCE_TYPES, compact, expanded
-from altmin.io.tables import numeric_array
+from altmin.estimators.starts import INIT_PARAMS, starts
 from altmin.mixture import Model
 from altmin.mixture.structures import Structure
 
-_STARTS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
 #: The most trial runs that the search makes by itself. Asking for more must never give fewer.
 _LEAST_RESTARTS = 36
 
@@ -42,10 +36,10 @@ class GaussianMixture(DensityMixin, Estimator):
         The length of an EM step at which to stop. A step gains about its square in
         `lower_bound_`, so this is stricter than scikit-learn's rule.
     reg_covar
-        Added to every variance at each step. None is needed against a collapse.
+        Added to every variance at each step, in place of altmin's own guard against a collapse.
     init_params
-        "auto" is altmin's search for the best optimum. Any other, or any of the `*_init` values,
-        gives the start that scikit-learn would take, and no search.
+        "auto" is altmin's search for the best optimum. Any other gives the start that
+        scikit-learn would take. With that, or any of the `*_init` values, there is no search.
     n_init
         How many of those starts to try, or the least number of trial runs in the search.
     """
@@ -90,7 +84,7 @@ class GaussianMixture(DensityMixin, Estimator):
         rows = self._rows(X, reset=not is_warm, least=2)
         fits = (
             self._fitted_from(rows, start, controls)
-            for start in ([self.model_] if is_warm else self._starts(rows))
+            for start in ([self.model_] if is_warm else starts(self, rows))
         )
         scored = ((float(model.logpdf(rows).sum()), model, ending) for model, ending in fits)
         loglik, model, ending = max(scored, key=lambda one: one[0])
@@ -106,7 +100,7 @@ class GaussianMixture(DensityMixin, Estimator):
         for name in ("n_components", "n_init", "verbose_interval"):
             require_count(f"`{name}`", getattr(self, name), least=1)
         require_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        require_choice("init_params", self.init_params, _STARTS)
+        require_choice("init_params", self.init_params, INIT_PARAMS)
         require_choice("warm_start", self.warm_start, (True, False))
         if not (isinstance(self.reg_covar, Real) and 0 <= self.reg_covar < math.inf):
             raise InputError(
@@ -116,42 +110,6 @@ class GaussianMixture(DensityMixin, Estimator):
     def _report(self, convergence: Convergence) -> None:
         if convergence.sweeps % self.verbose_interval == 0:
             print(f"{convergence.summary()}, log-likelihood {-convergence.history[-1]:,.3f}")
-
-    def _starts(self, rows: FloatArray) -> Iterator[Model | None]:
-        """None asks for the search."""
-        given = self.weights_init, self.means_init, self.precisions_init
-        if self.init_params == "auto" and all(one is None for one in given):
-            yield None
-            return
-        filled = SimpleImputer(keep_empty_features=True).set_output(transform="default")
-        points = filled.fit_transform(rows)
-        first = sklearn.mixture.GaussianMixture(
-            self.n_components,
-            covariance_type=self.covariance_type,
-            # Some starts give a component one row, and so no variance of its own.
-            reg_covar=self.reg_covar or 1e-6 * min(filter(None, points.var(axis=0)), default=1.0),
-            max_iter=0,
-            init_params="kmeans" if self.init_params == "auto" else self.init_params,
-            weights_init=self.weights_init,
-            means_init=self.means_init,
-            random_state=check_random_state(self.random_state),
-        )
-        for _ in range(self.n_init if any(one is None for one in given) else 1):
-            shape = first.fit(points).means_.shape
-            covariances = expanded(first.covariances_, self.covariance_type, *shape)
-            if self.precisions_init is not None:
-                covariances = self._initial_covariances(first.covariances_.shape, *shape)
-            yield Model(first.weights_ / first.weights_.sum(), first.means_, covariances)
-
-    def _initial_covariances(self, shape: tuple[int, ...], k: int, d: int) -> FloatArray:
-        what = "`precisions_init`"
-        given = numeric_array(self.precisions_init, what)
-        if given.shape != shape:
-            raise InputError(f"{what} has shape {given.shape}, but must have {shape}.")
-        matrices = [averaged(one, what) for one in expanded(given, self.covariance_type, k, d)]
-        if not all(map(is_positive_definite, matrices)):
-            raise InputError(f"{what} must be positive definite.")
-        return np.asarray(np.linalg.inv(matrices), dtype=float)
 
     def _fitted_from(
         self, rows: FloatArray, start: Model | None, controls: Controls

@@ -6,8 +6,8 @@ import numpy as np
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
-from altmin.mixture.collapse import run_without_collapse
-from altmin.mixture.em import Iterate, Mixtures, Rule, packed, unpacked
+from altmin.mixture.collapse import Ending, run_without_collapse
+from altmin.mixture.em import Iterate, Mixtures, Rule, packed, run, unpacked
 from altmin.mixture.model import Model
 from altmin.mixture.preparation import Prepared
 from altmin.mixture.structures import Structure
@@ -30,6 +30,9 @@ def with_ridge(
     rule = replace(_Ridged.plain(structure, training.floors, start.n_components), ridge=ridge)
     components = packed(start.weights, start.means - training.centre, start.covariances)
     state = Iterate(training.rows, rule, rule.started(components[None]))
-    ending = run_without_collapse(state, training, controls)
+    ending = Ending(*run(state, controls)) if ridge else None
+    # The ridge is the user's own guard, so ours steps in only where that is not enough.
+    if ending is None or ending.convergence.status in ("unbounded", "non_finite"):
+        ending = run_without_collapse(state, training, controls)
     weights, means, covariances = unpacked(ending.state.mixture.components[0])
     return Model(weights, means + training.centre, covariances), ending.convergence
