@@ -228,7 +228,10 @@ def test_labels_of_any_type_are_understood(like):
 
 
 @pytest.mark.parametrize("series", [pd.Series, pl.Series, lambda ids: pa.chunked_array([ids])])
-def test_series_of_ids_give_a_series_of_predictions(series):
+def test_any_series_in_gives_a_series_out(series):
+    values = series(WHOLE[:, 0])
+    assert type(kalman.structural(values).forecast(values, 2)) is pd.Series
+    assert type(mixture.fit(values, 1).logpdf(values)) is pd.Series
     model = completion.fit(RATINGS, rank=2, regularization=1.0)
     found = model.predict(series([1, 2]), series([4, 5]))
     assert (type(found), found.name) == (pd.Series, "prediction")

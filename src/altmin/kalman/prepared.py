@@ -12,7 +12,7 @@ from altmin.core.errors import InputError, listing
 from altmin.io.calendar import with_every_step
 from altmin.io.labels import find_labels, label_text, label_texts
 from altmin.io.matrices import in_row_order
-from altmin.io.tables import is_wording, numeric_array, numeric_columns
+from altmin.io.tables import as_series, is_wording, numeric_array, numeric_columns
 from altmin.kalman.series import Series, input_table, timed_table
 
 
@@ -39,7 +39,7 @@ class Prepared:
                 )
             given = table.index
             table = with_every_step(table) if _holds_times(given) else table
-            z = table.iloc[:, 0] if isinstance(z, pd.Series) else table
+            z = table if as_series(z) is None else table.iloc[:, 0]
         series = Series.of(z, 1)
         if series.ndim == 3:
             raise InputError("A structural model is fitted to one series.")
