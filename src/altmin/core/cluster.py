@@ -17,7 +17,7 @@ import dask
 import distributed
 import numpy as np
 import pandas as pd
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from altmin.core.chunks import Chunks
 from altmin.core.errors import InputError
@@ -88,9 +88,9 @@ class LazyChunks(Chunks):
     @classmethod
     def of(cls, data: Any) -> Self:
         """The runs of rows of a Dask array, data frame or series."""
+        if isinstance(data, Delayed) or not getattr(data, "ndim", 0):
+            raise InputError("On Dask, the data must be an array or a data frame that has rows.")
         if hasattr(data, "chunks"):
-            if not data.ndim:
-                raise InputError("The data are one number, not rows.")
             data = (
                 data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
                 if np.prod(data.numblocks[1:]) > 1
@@ -194,10 +194,11 @@ class LazyChunks(Chunks):
     ) -> Any:
         """`function` of each piece, as one Dask object like `example`, of these `lengths`."""
         parts = [delayed(_opened)(own) for own in self.map(function).pieces]
-        if isinstance(example, pd.DataFrame | pd.Series):
+        if isinstance(example, pd.DataFrame):
             from dask.dataframe import from_delayed
 
-            return from_delayed(parts, meta=example.iloc[:0], verify_meta=False)
+            # With `verify_meta=False`, Dask would lose track of the parts in the result's `values`.
+            return from_delayed(parts, meta=example.iloc[:0])
         from dask import array
 
         shapes = ((*example.shape[:axis], own, *example.shape[axis + 1 :]) for own in lengths)

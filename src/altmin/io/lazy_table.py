@@ -1,7 +1,7 @@
 """The rows of a Dask array or data frame: some of them here, or a function of all of them there."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -16,14 +16,43 @@ from altmin.core.resources import require_memory
 
 
 def _joined(parts: list[Any]) -> Any:
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)
+    if not isinstance(parts[0], np.ndarray):
+        return pd.concat(parts)
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
 
 
-def _located(piece: Any, first: int, function: Callable[..., Any], *shared: Any) -> Any:
+def _outline(piece: Any) -> tuple[int, Any]:
+    """The length, and the rows with each column's first gap and first value."""
+    if isinstance(piece, np.ndarray) or not len(piece):
+        return len(piece), piece[:1]
+    gaps = piece.isna().to_numpy(dtype=bool)
+    return len(piece), piece.take(np.union1d(gaps.argmax(axis=0), gaps.argmin(axis=0)))
+
+
+def _placed(piece: Any, first: int) -> tuple[Any, int]:
+    return piece, first
+
+
+def _located(function: Callable[..., Any], placed: tuple[Any, int], *rest: Any) -> Any:
+    piece, first = placed
     try:
-        return function(piece, *shared)
+        return function(piece, *rest)
     except InputError as error:
         raise InputError(f"In the chunk that starts at row {first + 1:,}: {error}") from None
+
+
+def _part(function: Callable[[Any], Any], k: int, piece: Any) -> Any:
+    return function(piece)[k]
+
+
+def _like(example: Any, function: Callable[[Any], Any], piece: Any, partition_info: Any) -> Any:
+    """With the `example`'s types, since gaps or a file's own types may change a chunk's."""
+    if not len(piece):
+        return example
+    try:
+        return function(piece).astype(example.dtypes)
+    except InputError as error:
+        raise InputError(f"In chunk {partition_info['number'] + 1:,}: {error}") from None
 
 
 def _bytes(piece: Any) -> int:
@@ -33,14 +62,22 @@ def _bytes(piece: Any) -> int:
 
 
 class LazyTable:
-    """`chunks` leaves out the empty ones, and `starts` has the first row of each."""
+    """`chunks` leaves out the empty ones, and `starts` has the first row of each.
+
+    `examples` are a few rows of a frame, with a gap and a value of each column that has any.
+    """
 
     def __init__(self, data: Any) -> None:
-        chunks = LazyChunks.of(data)
-        is_known = hasattr(data, "chunks") and not np.isnan(data.shape[0])
-        lengths = np.array(data.chunks[0] if is_known else chunks.each(len))
+        self._data, chunks = data, LazyChunks.of(data)
+        if hasattr(data, "chunks") and not np.isnan(data.shape[0]):
+            lengths, rows = np.array(data.chunks[0]), []
+        else:
+            outlines = chunks.each(_outline)
+            lengths = np.array([length for length, _ in outlines])
+            rows = [own for length, own in outlines if length]
         if not lengths.any():
             raise InputError("The table is empty: it has no rows.")
+        self.examples: Any = None if hasattr(data, "chunks") else _outline(_joined(rows))[1]
         self.chunks, self.lengths = chunks.where(lengths > 0), lengths[lengths > 0].tolist()
         self.starts = starts_of(np.array(self.lengths))
 
@@ -59,8 +96,12 @@ class LazyTable:
         """Enough rows to tell what each column is."""
         return self.take(np.arange(min(len(self), 2000)))
 
-    def map(self, function: Callable[..., Any], *shared: Any) -> LazyChunks:
-        return self.chunks.map(_located, function, *shared, beside=self.starts[:-1].tolist())
+    def map(
+        self, function: Callable[..., Any], *shared: Any, beside: Sequence[Any] | None = None
+    ) -> LazyChunks:
+        """As for any chunks, but an error says where its chunk starts."""
+        placed = self.chunks.map(_placed, beside=self.starts[:-1].tolist())
+        return placed.map(partial(_located, function), *shared, beside=beside)
 
     def rowwise(self, function: Callable[[Any], Any], axis: int = 0) -> Any:
         """A function that gives a result for each row, or a pair of them, left lazy."""
@@ -71,6 +112,17 @@ class LazyTable:
             results.stacked(itemgetter(k), self.lengths, part, axis)
             for k, part in enumerate(example)
         )
+
+    def aligned(self, function: Callable[[Any], Any]) -> Any:
+        """The same from a frame to frames, which Dask can then put beside it without a join."""
+
+        def mapped(own: Callable[[Any], Any], example: Any) -> Any:
+            task = partial(_like, example.iloc[:0], own)
+            return self._data.map_partitions(task, meta=example.iloc[:0], enforce_metadata=False)
+
+        if not isinstance(example := function(self.examples), tuple):
+            return mapped(function, example)
+        return tuple(mapped(partial(_part, function, k), part) for k, part in enumerate(example))
 
     def gathered(self, purpose: str, copies: float) -> Any:
         require_memory(copies * _bytes(self.head) / len(self.head) * len(self), purpose)

@@ -18,6 +18,7 @@ def rowwise(method: Method) -> Method:
             return method(self, data, **options)
         from altmin.io.lazy_table import LazyTable
 
-        return LazyTable(data).rowwise(functools.partial(getattr(self, method.__name__), **options))
+        table, bound = LazyTable(data), functools.partial(getattr(self, method.__name__), **options)
+        return table.rowwise(bound) if table.examples is None else table.aligned(bound)
 
     return cast(Method, wrapper)

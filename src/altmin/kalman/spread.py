@@ -34,6 +34,8 @@ class LazySeries:
             )
         self._table = LazyTable(z)
         self._first = self._table.take(np.arange(1))
+        if is_lazy(controls) and hasattr(controls, "chunks") and np.isnan(controls.size):
+            controls = controls.copy().compute_chunk_sizes()
         if np.ndim(controls) == 3 and len(controls) == len(self._table):
             starts = self._table.starts
             self._controls = [controls[a:b] for a, b in pairwise(starts)]
@@ -45,7 +47,7 @@ class LazySeries:
     def map(self, function: Callable[..., Any], *shared: Any) -> LazyChunks:
         """`function(z, controls, *shared)` for each chunk. Bad input is refused at once."""
         self._example = function(self._first, self._first_controls, *shared)
-        return self._table.chunks.map(function, *shared, beside=self._controls)
+        return self._table.map(function, *shared, beside=self._controls)
 
     def stacked(self, results: LazyChunks, pick: Callable[[Any], Any]) -> Any:
         return results.stacked(pick, self._table.lengths, pick(self._example))
