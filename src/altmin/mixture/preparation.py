@@ -52,7 +52,7 @@ class Prepared:
                     "On Dask, weights and labels must be columns of the data frame, given by "
                     "name, and labels cannot be `known`."
                 )
-            source = Source.of(data, measure, sample_weight, seed)
+            source = Source.of(data, measure, sample_weight, start, seed)
         table = measure(data) if source is None else Measurements.of(source.sample, source.columns)
         weights = row_weights(sample_weight, table)
         if weights is not None and not weights.any():

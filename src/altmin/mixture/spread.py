@@ -6,17 +6,19 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.cluster import LazyChunks
 from altmin.core.errors import InputError
+from altmin.core.gaps import starts_of
 from altmin.io.lazy_table import LazyTable
 from altmin.io.measurements import Measurements
 from altmin.mixture.inputs import row_weights
 from altmin.mixture.rows import Rows
 from altmin.mixture.training import Training
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**21
+_SAMPLE_ROWS, _SAMPLE_CELLS, _ROWS_OF_A_LABEL = 50_000, 2**21, 50
 
 
 def _part(piece: Any, columns: Any, weight: str | None) -> tuple[FloatArray, Any]:
@@ -44,6 +46,48 @@ def _used(part: tuple[FloatArray, Any], scale: float) -> tuple[FloatArray, Float
     return part[0] if is_used.all() else part[0][is_used], part[1][is_used] / scale
 
 
+def _variables(table: LazyTable, measure: Callable[[Any], Measurements]) -> tuple[Any, int]:
+    """Their names and number. A column that starts with gaps may turn out to be text."""
+    head = measure(table.head)
+    if head.columns is None:
+        return None, head.values.shape[1]
+    columns, is_empty = head.columns, np.isnan(head.values).all(axis=0)
+    if is_empty.any() and table.examples is not None:
+        columns = columns[~is_empty | ~columns.astype(str).isin(measure(table.examples).carried)]
+    return list(columns), len(columns)
+
+
+def _drawn(table: LazyTable, parts: LazyChunks, counts: IntArray, size: int, seed: int) -> Any:
+    """The places of `size` random rows, of those that count."""
+    firsts = starts_of(counts)
+    rng = np.random.default_rng(seed)
+    ranks = np.sort(rng.choice(firsts[-1], min(size, firsts[-1]), replace=False, shuffle=False))
+    if firsts[-1] == len(table):
+        return ranks
+    runs = np.split(ranks, np.searchsorted(ranks, firsts[1:-1]))
+    given = list(zip(runs, firsts, table.starts[:-1], strict=False))
+    return np.concatenate(
+        parts.each(
+            lambda part, own: np.flatnonzero(part[1])[own[0] - own[1]] + own[2], beside=given
+        )
+    )
+
+
+def _first_of_each(labels: "pd.Series[Any]") -> "pd.Series[Any]":
+    return labels.groupby(labels.to_numpy(), sort=False).head(_ROWS_OF_A_LABEL).iloc[:_SAMPLE_ROWS]
+
+
+def _labelled(table: LazyTable, columns: Any, name: str) -> Any:
+    """The places of the first rows of each label, since a rare one still makes a component."""
+    labels = table.map(
+        lambda piece: pd.Series(Measurements.of(piece, columns).per_row(name, "`start`"))
+    )
+    found = zip(labels.each(_first_of_each), table.starts, strict=False)
+    return _first_of_each(
+        pd.concat([own.set_axis(own.index + first) for own, first in found])
+    ).index
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """`parts` are the used rows, with weights in units of `weight_scale`."""
@@ -57,19 +101,21 @@ class Source:
     n_unused: int
 
     @classmethod
-    def of(cls, data: Any, measure: Callable[[Any], Measurements], weight: Any, seed: int) -> Self:
-        """The sample depends on no chunking, and holds every column's extremes."""
+    def of(
+        cls, data: Any, measure: Callable[[Any], Measurements], weight: Any, start: Any, seed: int
+    ) -> Self:
+        """The sample depends on no chunking, and holds every label and every column's extremes."""
         table = LazyTable(data)
-        head = measure(table.head)
-        columns = None if head.columns is None else list(head.columns)
+        columns, d = _variables(table, measure)
         parts = table.map(_part, columns, weight)
         counts, totals, extremes, rows = map(np.array, zip(*parts.each(_survey), strict=True))
         if not counts.any():
             raise InputError("No row has both a value and a weight.")
         chunks = extremes.argmin(axis=0)
-        size = min(len(table), _SAMPLE_ROWS, max(_SAMPLE_CELLS // head.values.shape[1], 2000))
-        picks = np.random.default_rng(seed).choice(len(table), size, replace=False, shuffle=False)
+        picks = _drawn(table, parts, counts, min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // d, 2000)), seed)
         picks = np.union1d(picks, table.starts[chunks] + rows[chunks, np.arange(len(chunks))])
+        if isinstance(start, str):
+            picks = np.union1d(picks, _labelled(table, columns, start).astype(np.intp))
         count = int(counts.sum())
         scale = min(totals.sum() / count, 1.0)
         used = parts.where(counts).map(_used, scale)
