@@ -32,7 +32,10 @@ def _united(*tallies: list[tuple[Ids, IntArray]]) -> list[tuple[Ids, IntArray]]:
     united = []
     for side in zip(*tallies, strict=True):
         labels, counts = [ids.labels.to_series() for ids, _ in side], [own for _, own in side]
-        if len({own.dtype for own in labels}) > 1:
+        # A common type could change an id's text, unless all are signed whole numbers.
+        if len(dtypes := {own.dtype for own in labels}) > 1 and {one.kind for one in dtypes} != {
+            "i"
+        }:
             labels = [own.astype(object) for own in labels]
         ids, codes = Ids.of(pd.concat(labels), "id")
         united.append((ids, np.bincount(codes, np.concatenate(counts)).astype(np.intp)))
