@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from altmin.core.chunks import Chunks
 from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError
 from altmin.core.loop import iterate
+from altmin.io.checkpoint import Checkpoint
 from altmin.kalman import passes, records
 from altmin.kalman.batches import batches_of, task_of, with_proper_start, without_free_zeros
 from altmin.kalman.coordinates import can_move
@@ -28,6 +30,7 @@ def fit(
     *,
     free: Any = ("process_noise", "observation_noise"),
     controls: Any = None,
+    checkpoint: str | PathLike[str] | None = None,
     tol: float = 1e-7,
     max_sweeps: int = 1000,
     accelerate: bool = True,
@@ -44,17 +47,23 @@ def fit(
         Names of matrices, or a dict from a name to "full", "diagonal", "scale" (a noise times one
         number) or a mask of the free entries. Other entries stay, and so does a variance of zero
         unless a mask frees it.
+    checkpoint
+        A file to which the fit saves its progress, and from which the same call goes on.
     accelerate
         False runs plain EM to the end.
     """
     options = Controls(tol, max_sweeps, accelerate, progress, callback)
     if not isinstance(model, StateSpace):
         raise InputError("`model` must be a `StateSpace`, such as the `model` of an earlier fit.")
-    return _learned(batches_of(z, controls, model), model, free_forms(free), options)
+    return _learned(batches_of(z, controls, model), model, free_forms(free), options, checkpoint)
 
 
 def _learned(
-    batches: Chunks, model: StateSpace, forms: Mapping[str, Any], options: Controls
+    batches: Chunks,
+    model: StateSpace,
+    forms: Mapping[str, Any],
+    options: Controls,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Fit:
     accelerate = options.accelerate
     has_own_start = not (model.stationary.any() or np.isinf(model.matrices["initial_cov"]).any())
@@ -77,7 +86,13 @@ def _learned(
     start = _first_point(Problem(matrices, *rest), accelerate)
     if (wide := _widened(start, batches, matrices)) is not None:
         start = _first_point(Problem(wide, *rest), accelerate)
-    end, convergence = iterate(Point.sweep, start, options)
+    # The first objective tells the data and the model apart, whatever the chunks.
+    job = likelihood.n_cells, f"{start.objective:.8g}", forms
+    saver = Checkpoint(checkpoint, "a state-space model", lambda: job)
+    if saver.saved is not None:
+        start = Point(start.problem, saver.saved[1]["values"], accelerate)
+    watched = saver.watching(options, lambda point: ({}, {"values": point.values}))
+    end, convergence = iterate(Point.sweep, start, watched)
     learned = replace(model, **{name: end.matrices[name] for name in forms})
     if "transition" in forms and model.initial_cov is None and _is_at_edge(end, model):
         # A stationary start was only assumed, and holds F inside the unit circle.
