@@ -10,6 +10,7 @@ from altmin.core.chunks import is_lazy
 from altmin.core.errors import InputError, listing
 from altmin.core.resources import require_memory
 from altmin.io.labels import plain_name
+from altmin.io.times import time_columns
 
 _AXES = {"lon", "longitude", "lat", "latitude", "x", "y", "z"}
 _SITES = {"site", "station", "location", "sensor", "sites", "stations", "id", "point", "points"}
@@ -44,19 +45,58 @@ def _site_dimension(array: Any) -> Any:
     return found.pop()
 
 
+def _ids(array: Any, site: Any) -> Any:
+    """The dimension's labels, or a coordinate of ids. Failing those a site goes by its place.
+
+    Its position would match it to another site once the array is reordered or cut.
+    """
+    along = {name: own.to_numpy() for name, own in array.coords.items() if own.dims == (site,)}
+    named = [
+        name
+        for name, own in along.items()
+        if plain_name(str(name)).removesuffix("id") in {"", *_SITES} and pd.Index(own).is_unique
+    ]
+    if site in along or named:
+        ids = along[site if site in along else named[0]]
+        return pd.Index(np.char.decode(ids, errors="replace") if ids.dtype.kind == "S" else ids)
+    if not (axes := sorted(name for name in along if plain_name(str(name)) in _AXES)):
+        return pd.RangeIndex(array.sizes[site])
+    places = pd.Series(zip(*(along[name] for name in axes), strict=True)).map(
+        lambda place: " ".join(f"{name}={own}" for name, own in zip(axes, place, strict=True))
+    )
+    repeats = places.groupby(places).cumcount()
+    return pd.Index(places.where(repeats == 0, places + " #" + (repeats + 1).astype(str)))
+
+
+def _without_partitions(table: Any) -> Any:
+    """A folder split by year or month has those as categories, which repeat what its dates say."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    dates: Any = [own for _, own in table.items() if own.dtype.kind == "M"] or [table.index]
+    if dates[0].dtype.kind != "M":
+        return table
+    keys = table[time_columns(table)].select_dtypes("category")
+    is_implied = keys.groupby(np.asarray(dates[0])).nunique().max() <= 1
+    return table.drop(columns=keys.columns[is_implied.to_numpy(dtype=bool)])
+
+
 def record_of(observations: Any) -> Any:
     """The whole record, here. The likelihood's work grows with its gaps, not with its bytes."""
     purpose = "A spatial model works on the whole record at once, which"
     if is_lazy(observations):
         from altmin.io.lazy_table import LazyTable
 
-        return LazyTable(observations).gathered(purpose, 6)
+        return _without_partitions(LazyTable(observations).gathered(purpose, 6))
     if not is_xarray(observations):
         return observations
     array = _one_variable(observations)
     require_memory(48.0 * array.size, purpose)
     site = _site_dimension(array)
-    return array.transpose(..., site).to_pandas()
+    if array.ndim == 1:
+        dates = [own for own in array.coords.values() if not own.ndim and own.dtype.kind == "M"]
+        array = array.expand_dims(dates[0].name) if dates else array
+    table = array.transpose(..., site).to_pandas()
+    return table.set_axis(_ids(array, site).rename(site), axis=table.ndim - 1)
 
 
 def sites_of(observations: Any) -> pd.DataFrame:
@@ -72,7 +112,7 @@ def sites_of(observations: Any) -> pd.DataFrame:
         for name, own in array.coords.items()
         if own.dims == (site,) and (name != site or plain_name(str(name)) in _AXES)
     }
-    return pd.DataFrame(along, array[site].to_index().rename("site"))
+    return pd.DataFrame(along, _ids(array, site).rename("site"))
 
 
 def places_of(sites: Any) -> tuple[Any, Any]:
@@ -81,6 +121,7 @@ def places_of(sites: Any) -> tuple[Any, Any]:
         return sites, None
     import xarray
 
+    sites = sites.to_dataset() if isinstance(sites, xarray.Coordinates) else sites
     fields = {**sites.coords, **getattr(sites, "data_vars", {})}
     if not (axes := [own for name, own in fields.items() if plain_name(str(name)) in _AXES]):
         raise InputError(f"The sites need lon and lat, or x and y, among {listing(fields)}.")
@@ -89,7 +130,8 @@ def places_of(sites: Any) -> tuple[Any, Any]:
     columns = {
         name: own.broadcast_like(form).transpose(*form.dims).to_numpy().ravel()
         for name, own in fields.items()
-        if own.ndim and set(own.dims) <= set(form.dims)
+        # A slice of a grid keeps an axis as one number. One height is more often a remark.
+        if (own.ndim or plain_name(str(name)) in _AXES - {"z"}) and set(own.dims) <= set(form.dims)
     }
     return pd.DataFrame(columns), form
 
@@ -108,7 +150,7 @@ def like_observations(results: Any, observations: Any) -> Any:
 
 def in_chunks(places: Any, sites: Any) -> Any:
     """The table of an xarray's `places` in as many chunks as it had, if it had any."""
-    if not (is_xarray(sites) and sites.chunks):
+    if not (is_xarray(sites) and getattr(sites, "chunks", None)):
         return places
     from dask.dataframe import from_pandas
 
