@@ -1,6 +1,8 @@
 """The options that put a command on a Dask cluster, and the tables that it then reads lazily."""
 
+import signal
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli.options import with_options
+from altmin.cli.running import interruptible
 from altmin.core.chunks import require_dask
-from altmin.core.errors import InputError
+from altmin.core.errors import InputError, warn
 
 _PANEL = "Large data (needs Dask)"
 
@@ -25,6 +28,11 @@ with_cluster = with_options(
 )
 
 
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, and each would print a traceback. They end with us anyway."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def joined(given: dict[str, Any]) -> Iterator[None]:
     """While any cluster that the options ask for is Dask's default."""
@@ -35,16 +43,31 @@ def joined(given: dict[str, Any]) -> Iterator[None]:
     if workers is not None and address is not None:
         raise InputError("Give --workers or --scheduler, not both.")
     require_dask("A cluster")
-    from distributed import Client
+    from distributed import Client, KilledWorker
 
     from altmin.core.cluster import local_client
 
     try:
-        client = Client(address, timeout=10) if workers is None else local_client(workers)
+        with interruptible():
+            client = Client(address, timeout=10) if workers is None else local_client(workers)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler: {error}") from error
     with client:
-        yield
+        if workers is not None:
+            client.run(_ignore_interrupts)
+        elif not client.nthreads():
+            warn(f"The cluster at {address} has no workers. Waiting for one.", UserWarning)
+        try:
+            yield
+        except KeyboardInterrupt:
+            # Unfinished files are gone by now, and an orderly close would wait for running tasks.
+            with interruptible():
+                signal.raise_signal(signal.SIGINT)
+        except (CancelledError, KilledWorker) as error:
+            raise InputError(
+                "The cluster went away, or its workers kept dying, which is most often for lack of "
+                "memory. Smaller Parquet files need less."
+            ) from error
 
 
 def table_at(path: Path, given: dict[str, Any], read: Callable[[], Any]) -> Any:
