@@ -28,5 +28,7 @@ def load(path: str | PathLike[str]) -> Any:
         raise InputError(f"{path} holds a {kind!r} model, which this altmin lacks. Upgrade it.")
     try:
         return resolve_name(_CLASSES[kind]).from_archive(header, arrays)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is a damaged {kind} model: {error!r}.") from error
+    except KeyError as error:
+        raise InputError(f"{path} is a damaged {kind} model. It lacks {error}.") from error
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is a damaged {kind} model: {error}") from error
