@@ -7,9 +7,10 @@ import typer
 
 import altmin
 from altmin.cli import completion, correlation, covariance, kalman, mixture, spatial
-from altmin.cli.running import reported
+from altmin.cli.running import Commands
 
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,10 +45,9 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Which network to simulate.")] = 0,
 ) -> None:
     """Simulate a station network with gaps, fit it, and draw the fit against the truth."""
-    with reported():
-        from altmin.experiments import demo
+    from altmin.experiments import demo
 
-        result = demo.run(out, seed)
+    result = demo.run(out, seed)
     print(result.model.summary())
     print(
         f"\nThe true nugget is {demo.TRUE_NUGGET}. At every pair of sites, the fitted curve is "

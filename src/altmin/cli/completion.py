@@ -11,9 +11,7 @@ from altmin.cli.running import (
     check_paths,
     deliver,
     finish,
-    interruptible,
     load_model,
-    reported,
     show,
 )
 from altmin.core.errors import InputError
@@ -122,33 +120,32 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a low-rank model, choosing its rank and penalty unless they are given."""
-    with reported(), cluster.joined(reading):
-        with interruptible():
-            import altmin
-            from altmin.io.output import require_parts_only
+    with cluster.joined(reading):
+        import altmin
+        from altmin.io.output import require_parts_only
 
-            check_paths([ratings], out, plot, checkpoint, lists)
-            if lists is not None:
-                require_parts_only(lists)
-            check_model_path(out, "`recommend` and `predict` then write tables")
-            model = altmin.completion.fit(
-                cluster.table_at(
-                    ratings, reading, lambda: _records(ratings, reading, _roles(user, item, value))
-                ),
-                rank=_number(rank, int),
-                regularization=_number(regularization, float),
-                confidence=_number(confidence, float),
-                implicit=implicit,
-                method=method,
-                **_roles(user, item, value),
-                sample_weight=weights,
-                dtype=dtype,
-                checkpoint=checkpoint,
-                tol=tol,
-                max_sweeps=max_sweeps,
-                progress=True,
-                seed=seed,
-            )
+        check_paths([ratings], out, plot, checkpoint, lists)
+        if lists is not None:
+            require_parts_only(lists)
+        check_model_path(out, "`recommend` and `predict` then write tables")
+        model = altmin.completion.fit(
+            cluster.table_at(
+                ratings, reading, lambda: _records(ratings, reading, _roles(user, item, value))
+            ),
+            rank=_number(rank, int),
+            regularization=_number(regularization, float),
+            confidence=_number(confidence, float),
+            implicit=implicit,
+            method=method,
+            **_roles(user, item, value),
+            sample_weight=weights,
+            dtype=dtype,
+            checkpoint=checkpoint,
+            tol=tol,
+            max_sweeps=max_sweeps,
+            progress=True,
+            seed=seed,
+        )
         if out is not None:
             model.save(out)
         if lists is not None:
@@ -170,16 +167,14 @@ def predict(
     **reading: Any,
 ) -> None:
     """Add a prediction to each row."""
-    with reported():
-        with interruptible():
-            from altmin.io.tables import with_columns
+    from altmin.io.tables import with_columns
 
-            check_paths([model, pairs], out, None, is_table=True)
-            fitted = load_model(model, "completion")
-            table = _records(pairs, reading, {"user": user, "item": item}, fitted)
-            found = fitted.predict(*fitted.pairs_in(table, user=user, item=item), return_std=std)
-            table = with_columns(table, {own.name: own for own in (found if std else [found])})
-        deliver(table, out)
+    check_paths([model, pairs], out, None, is_table=True)
+    fitted = load_model(model, "completion")
+    table = _records(pairs, reading, {"user": user, "item": item}, fitted)
+    found = fitted.predict(*fitted.pairs_in(table, user=user, item=item), return_std=std)
+    table = with_columns(table, {own.name: own for own in (found if std else [found])})
+    deliver(table, out)
 
 
 @app.command()
@@ -200,25 +195,23 @@ def recommend(
     **reading: Any,
 ) -> None:
     """List each user's best unseen items."""
-    with reported():
-        with interruptible():
-            check_paths([model, fold_in, *_files(users, allow, deny)], out, None, is_table=True)
-            fitted = load_model(model, "completion")
-            names = fitted.report.columns
-            chosen = _ids(users, names.get("user"))
-            if fold_in is not None:
-                fitted = fitted.fold_in(
-                    table := _records(fold_in, reading, _roles(None, None, None), fitted)
-                )
-                chosen = chosen or fitted.pairs_in(table)[0].unique()
-            lists = fitted.recommend(
-                chosen,
-                n,
-                allow=_ids(allow, names.get("item")),
-                deny=_ids(deny, names.get("item")),
-                include_seen=include_seen,
-            )
-        deliver(lists, out)
+    check_paths([model, fold_in, *_files(users, allow, deny)], out, None, is_table=True)
+    fitted = load_model(model, "completion")
+    names = fitted.report.columns
+    chosen = _ids(users, names.get("user"))
+    if fold_in is not None:
+        fitted = fitted.fold_in(
+            table := _records(fold_in, reading, _roles(None, None, None), fitted)
+        )
+        chosen = chosen or fitted.pairs_in(table)[0].unique()
+    lists = fitted.recommend(
+        chosen,
+        n,
+        allow=_ids(allow, names.get("item")),
+        deny=_ids(deny, names.get("item")),
+        include_seen=include_seen,
+    )
+    deliver(lists, out)
 
 
 @app.command()
@@ -229,12 +222,10 @@ def similar(
     out: options.TableOut = None,
 ) -> None:
     """List the items most like each one."""
-    with reported():
-        with interruptible():
-            check_paths([model, *_files(items)], out, None, is_table=True)
-            fitted = load_model(model, "completion")
-            lists = fitted.similar(_ids(items, fitted.report.columns.get("item")), n)
-        deliver(lists, out)
+    check_paths([model, *_files(items)], out, None, is_table=True)
+    fitted = load_model(model, "completion")
+    lists = fitted.similar(_ids(items, fitted.report.columns.get("item")), n)
+    deliver(lists, out)
 
 
 @app.command()
@@ -255,20 +246,19 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model on ratings that it has not seen, beside a baseline."""
-    with reported(), interruptible():
-        import altmin
+    import altmin
 
-        scores = altmin.completion.evaluate(
-            fitted := load_model(model, "completion"),
-            _records(ratings, reading, _roles(user, item, value), fitted),
-            n,
-            split=split,
-            share=share,
-            time=time,
-            liked=liked,
-            seed=seed,
-            **_roles(user, item, value),
-        )
+    scores = altmin.completion.evaluate(
+        fitted := load_model(model, "completion"),
+        _records(ratings, reading, _roles(user, item, value), fitted),
+        n,
+        split=split,
+        share=share,
+        time=time,
+        liked=liked,
+        seed=seed,
+        **_roles(user, item, value),
+    )
     show(scores, as_json)
 
 
@@ -283,27 +273,23 @@ def impute(
     **reading: Any,
 ) -> None:
     """Fill a table's gaps. Its other cells stay as they are."""
-    with reported():
-        with interruptible():
-            import pandas as pd
+    import pandas as pd
 
-            import altmin
-            from altmin.io.measurements import Measurements
+    import altmin
+    from altmin.io.measurements import Measurements
 
-            check_paths([table], out, None, std_out, is_table=True)
-            chosen = None if columns is None else columns.split(",")
-            data = options.read_measurements(
-                table, reading, lambda own: Measurements.of(own, chosen)
-            )
-            found = altmin.completion.impute(
-                data,
-                columns=chosen,
-                return_std=std_out is not None,
-                progress=True,
-                seed=seed,
-            )
-        filled, deviations = (found, None) if std_out is None else found
-        is_named = isinstance(data, pd.DataFrame) and data.columns.dtype.kind == "O"
-        deliver(pd.DataFrame(filled), out, header=is_named)
-        if std_out is not None:
-            deliver(pd.DataFrame(deviations), std_out, quiet=out is None, header=is_named)
+    check_paths([table], out, None, std_out, is_table=True)
+    chosen = None if columns is None else columns.split(",")
+    data = options.read_measurements(table, reading, lambda own: Measurements.of(own, chosen))
+    found = altmin.completion.impute(
+        data,
+        columns=chosen,
+        return_std=std_out is not None,
+        progress=True,
+        seed=seed,
+    )
+    filled, deviations = (found, None) if std_out is None else found
+    is_named = isinstance(data, pd.DataFrame) and data.columns.dtype.kind == "O"
+    deliver(pd.DataFrame(filled), out, header=is_named)
+    if std_out is not None:
+        deliver(pd.DataFrame(deviations), std_out, quiet=out is None, header=is_named)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, finish, interruptible, reported
+from altmin.cli.running import check_paths, finish
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Repair a correlation or covariance matrix.")
@@ -74,36 +74,34 @@ def nearest(
     chosen = {name: value for name, value in chosen.items() if value is not None}
     files = {name: value for name, value in chosen.items() if isinstance(value, Path)}
     is_saved = out is not None and out.suffix.lower() == ".npz"
-    with reported():
-        with interruptible():
-            import altmin
-            from altmin import correlation
-            from altmin.io.output import write_matrix
+    import altmin
+    from altmin import correlation
+    from altmin.io.output import write_matrix
 
-            source = matrix or from_data
-            if source is None or (matrix and from_data) or (from_data and covariance):
-                raise InputError("Give either a MATRIX, perhaps with --covariance, or --from-data.")
-            check_paths([source, *files.values()], out, plot, is_table=not is_saved)
-            chosen |= {name: options.read_beside(path, reading) for name, path in files.items()}
-            table = options.read_main(source, reading)
-            names = None if columns is None else columns.split(",")
-            if names and not from_data:
-                raise InputError("--columns applies only to --from-data.")
-            if shrink or target:
-                others = set(chosen) - {"target", "fixed", "min_eigenvalue"}
-                if others or covariance:
-                    option = min(others or {"covariance"}).replace("_", "-")
-                    raise InputError(f"--{option} does not apply to shrinking.")
-                start = correlation.pairwise(table, columns=names)[0] if from_data else table
-                result = correlation.shrink(start, **chosen)
-            else:
-                repair: Any = correlation.nearest_covariance if covariance else correlation.nearest
-                repair = partial(correlation.from_data, columns=names) if from_data else repair
-                result = repair(table, progress=True, **chosen)
-        if out is not None and is_saved:
-            result.save(out)
-        elif out is not None:
-            write_matrix(result.values, result.labels, out)
-        if plot is not None:
-            altmin.plot.save(altmin.plot.repair_changes(result), plot)
+    source = matrix or from_data
+    if source is None or (matrix and from_data) or (from_data and covariance):
+        raise InputError("Give either a MATRIX, perhaps with --covariance, or --from-data.")
+    check_paths([source, *files.values()], out, plot, is_table=not is_saved)
+    chosen |= {name: options.read_beside(path, reading) for name, path in files.items()}
+    table = options.read_main(source, reading)
+    names = None if columns is None else columns.split(",")
+    if names and not from_data:
+        raise InputError("--columns applies only to --from-data.")
+    if shrink or target:
+        others = set(chosen) - {"target", "fixed", "min_eigenvalue"}
+        if others or covariance:
+            option = min(others or {"covariance"}).replace("_", "-")
+            raise InputError(f"--{option} does not apply to shrinking.")
+        start = correlation.pairwise(table, columns=names)[0] if from_data else table
+        result = correlation.shrink(start, **chosen)
+    else:
+        repair: Any = correlation.nearest_covariance if covariance else correlation.nearest
+        repair = partial(correlation.from_data, columns=names) if from_data else repair
+        result = repair(table, progress=True, **chosen)
+    if out is not None and is_saved:
+        result.save(out)
+    elif out is not None:
+        write_matrix(result.values, result.labels, out)
+    if plot is not None:
+        altmin.plot.save(altmin.plot.repair_changes(result), plot)
     finish(result, as_json)

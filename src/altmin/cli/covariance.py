@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, finish, interruptible, reported, show
+from altmin.cli.running import check_paths, finish, show
 
 app = typer.Typer(no_args_is_help=True, help="Linear covariance models, for any basis.")
 
@@ -60,42 +60,38 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a sum of given matrices to a sample covariance."""
-    with reported():
-        with interruptible():
-            import altmin
-            from altmin.covariance.structures import named_basis
-            from altmin.io.matrices import square_matrix
+    import altmin
+    from altmin.covariance.structures import named_basis
+    from altmin.io.matrices import square_matrix
 
-            if basis is None and sites is None:
-                raise altmin.InputError("Say what to fit, with --sites or --basis.")
-            check_paths([matrix, sites, Path(basis) if basis else None], out, plot)
-            table = options.read_main(matrix, reading)
-            values, labels = square_matrix(table, "The matrix")
-            distances = None
-            if sites is not None:
-                places = options.read_sites(sites, reading)
-                distances = altmin.spatial.distances(
-                    places, None if labels is None else list(labels)
-                )
-            result = altmin.covariance.fit(
-                table,
-                named_basis(basis or "polynomial", len(values), distances, size, decreasing),
-                objective=objective,
-                method=method,
-                subproblem=subproblem,
-                start=_start(start),
-                nonnegative=nonnegative or None,
-                nugget=nugget,
-                trust_region=trust_region,
-                n_samples=n_samples,
-                tol=tol,
-                max_sweeps=max_sweeps,
-                progress=True,
-            )
-        if out is not None:
-            result.save(out)
-        if plot is not None:
-            altmin.plot.save(altmin.plot.matrix_fit(result, table), plot)
+    if basis is None and sites is None:
+        raise altmin.InputError("Say what to fit, with --sites or --basis.")
+    check_paths([matrix, sites, Path(basis) if basis else None], out, plot)
+    table = options.read_main(matrix, reading)
+    values, labels = square_matrix(table, "The matrix")
+    distances = None
+    if sites is not None:
+        places = options.read_sites(sites, reading)
+        distances = altmin.spatial.distances(places, None if labels is None else list(labels))
+    result = altmin.covariance.fit(
+        table,
+        named_basis(basis or "polynomial", len(values), distances, size, decreasing),
+        objective=objective,
+        method=method,
+        subproblem=subproblem,
+        start=_start(start),
+        nonnegative=nonnegative or None,
+        nugget=nugget,
+        trust_region=trust_region,
+        n_samples=n_samples,
+        tol=tol,
+        max_sweeps=max_sweeps,
+        progress=True,
+    )
+    if out is not None:
+        result.save(out)
+    if plot is not None:
+        altmin.plot.save(altmin.plot.matrix_fit(result, table), plot)
     finish(result, as_json)
 
 
@@ -105,11 +101,10 @@ def study(
     as_json: options.Json = False,
 ) -> None:
     """Compare every estimator on the reference experiment, in a table and four figures."""
-    with reported():
-        from altmin.experiments import study, study_figures
+    from altmin.experiments import study, study_figures
 
-        result = study.run()
-        paths = study_figures.draw(result, out)
+    result = study.run()
+    paths = study_figures.draw(result, out)
     show(result, as_json)
     if not as_json:
         print(f"\nFigures: {', '.join(map(str, paths))}")

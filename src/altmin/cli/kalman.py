@@ -12,9 +12,7 @@ from altmin.cli.running import (
     check_paths,
     deliver,
     finish,
-    interruptible,
     load_model,
-    reported,
 )
 from altmin.core.errors import InputError
 
@@ -95,13 +93,11 @@ def fit(
     **given: Any,
 ) -> None:
     """Learn a structural model's variances, or the free parts of a model in a TOML file."""
-    with reported():
-        with interruptible():
-            check_paths([series, given["model"]], out, plot)
-            timeline, model, found = _modelled(series, given, refit=True)
-        if out is not None:
-            found.save(out)
-        _draw(plot, timeline, model, 0.95)
+    check_paths([series, given["model"]], out, plot)
+    timeline, model, found = _modelled(series, given, refit=True)
+    if out is not None:
+        found.save(out)
+    _draw(plot, timeline, model, 0.95)
     finish(found, as_json)
 
 
@@ -116,13 +112,11 @@ def smooth(
     **given: Any,
 ) -> None:
     """Estimate the signal and its parts at each time. With no --model, fit one first."""
-    with reported():
-        with interruptible():
-            check_paths([series, given["model"]], out, plot, is_table=True)
-            timeline, model, found = _modelled(series, given, refit=False)
-            table = timeline.past().smoothed(model, level)
-        _draw(plot, timeline, model, level)
-        _deliver(table, out, found)
+    check_paths([series, given["model"]], out, plot, is_table=True)
+    timeline, model, found = _modelled(series, given, refit=False)
+    table = timeline.past().smoothed(model, level)
+    _draw(plot, timeline, model, level)
+    _deliver(table, out, found)
 
 
 @app.command()
@@ -137,13 +131,11 @@ def forecast(
     **given: Any,
 ) -> None:
     """Forecast new values, with intervals. With no --model, fit one first."""
-    with reported():
-        with interruptible():
-            check_paths([series, given["model"]], out, plot, is_table=True)
-            timeline, model, found = _modelled(series, given, refit=False)
-            table = timeline.forecast(model, steps, level)
-        _draw(plot, timeline, model, level, table)
-        _deliver(table, out, found)
+    check_paths([series, given["model"]], out, plot, is_table=True)
+    timeline, model, found = _modelled(series, given, refit=False)
+    table = timeline.forecast(model, steps, level)
+    _draw(plot, timeline, model, level, table)
+    _deliver(table, out, found)
 
 
 def _draw(path: Path | None, timeline: Any, model: Any, level: float, ahead: Any = None) -> None:

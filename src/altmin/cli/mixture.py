@@ -12,9 +12,7 @@ from altmin.cli.running import (
     check_paths,
     deliver,
     finish,
-    interruptible,
     load_model,
-    reported,
 )
 from altmin.core.errors import InputError
 
@@ -73,33 +71,30 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a mixture, choosing the number of components unless it is given."""
-    with reported(), cluster.joined(reading):
-        with interruptible():
-            import altmin
+    with cluster.joined(reading):
+        import altmin
 
-            check_paths([table], out, plot, checkpoint)
-            check_model_path(out, "`predict` then labels the rows")
-            data = cluster.table_at(table, reading, lambda: options.read_main(table, reading))
-            model = altmin.mixture.fit(
-                data,
-                _counts(components),
-                covariance=covariance.replace(" ", "").split(",")
-                if "," in covariance
-                else covariance,
-                columns=None if columns is None else columns.split(","),
-                sample_weight=weights,
-                start=start,
-                known=known,
-                restarts="auto" if restarts is None else restarts,
-                criterion=criterion,
-                prior=prior,
-                batch_size=batch_size,
-                checkpoint=checkpoint,
-                tol=tol,
-                max_sweeps=max_sweeps,
-                progress=True,
-                seed=seed,
-            )
+        check_paths([table], out, plot, checkpoint)
+        check_model_path(out, "`predict` then labels the rows")
+        data = cluster.table_at(table, reading, lambda: options.read_main(table, reading))
+        model = altmin.mixture.fit(
+            data,
+            _counts(components),
+            covariance=covariance.replace(" ", "").split(",") if "," in covariance else covariance,
+            columns=None if columns is None else columns.split(","),
+            sample_weight=weights,
+            start=start,
+            known=known,
+            restarts="auto" if restarts is None else restarts,
+            criterion=criterion,
+            prior=prior,
+            batch_size=batch_size,
+            checkpoint=checkpoint,
+            tol=tol,
+            max_sweeps=max_sweeps,
+            progress=True,
+            seed=seed,
+        )
         if out is not None:
             model.save(out)
         if plot is not None:
@@ -121,13 +116,12 @@ def predict(
     **reading: Any,
 ) -> None:
     """Add each row's likeliest component, its probability and the row's log-density."""
-    with reported(), cluster.joined(reading):
-        with interruptible():
-            import altmin
+    with cluster.joined(reading):
+        import altmin
 
-            check_paths([model, table], out, plot, is_table=True)
-            mixture, data = _opened(model, table, reading)
-            labelled = mixture.assign(data, probabilities=probabilities)
+        check_paths([model, table], out, plot, is_table=True)
+        mixture, data = _opened(model, table, reading)
+        labelled = mixture.assign(data, probabilities=probabilities)
         deliver(labelled, out)
         if plot is not None:
             altmin.plot.save(altmin.plot.clusters(mixture, data), plot)
@@ -138,11 +132,10 @@ def predict(
 @options.with_reading(sites=False)
 def impute(model: ModelFile, table: Table, out: options.TableOut = None, **reading: Any) -> None:
     """Fill each gap with its conditional mean."""
-    with reported(), cluster.joined(reading):
-        with interruptible():
-            import pandas as pd
+    with cluster.joined(reading):
+        import pandas as pd
 
-            check_paths([model, table], out, None, is_table=True)
-            mixture, data = _opened(model, table, reading)
-            filled = mixture.impute(data)
+        check_paths([model, table], out, None, is_table=True)
+        mixture, data = _opened(model, table, reading)
+        filled = mixture.impute(data)
         deliver(filled if hasattr(filled, "columns") else pd.DataFrame(filled), out)

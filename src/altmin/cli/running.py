@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import typer
+from typer.core import TyperGroup
 
 from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Convergence
@@ -29,36 +30,61 @@ class Result(Printable, Protocol):
     def convergence(self) -> Convergence: ...
 
 
-@contextmanager
-def reported() -> Iterator[None]:
-    """Show each warning as one line, and bad input as one message with status 2."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        shown: set[str] = set()
+class Commands(TyperGroup):
+    """The root of the commands, through which each of them runs."""
 
-        def show_once(message: object, *_: object, **__: object) -> None:
-            if (line := f"Warning: {message}") not in shown:
-                shown.add(line)
-                print(line, file=sys.stderr)
-
-        warnings.showwarning = show_once
-        try:
-            yield
-        except BrokenPipeError:
-            raise  # Typer ends quietly when a reader such as `head` has had enough.
-        except (InputError, OSError, MemoryError) as error:
-            print(f"Error: {str(error) or 'Out of memory.'}", file=sys.stderr)
-            raise typer.Exit(BAD_INPUT) from error
+    def invoke(self, ctx: Any) -> Any:
+        with _interruptible(), _warning_lines(), _reported():
+            return super().invoke(ctx)
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """Let Ctrl-C end the process at once, even inside LAPACK. Write no file meanwhile."""
+def _interruptible() -> Iterator[None]:
+    """Let Ctrl-C end the process at once, even inside LAPACK. `io.output` tidies up its drafts."""
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def _warning_lines() -> Iterator[None]:
+    """Show each warning once, as one line."""
+    shown: set[str] = set()
+
+    def show_once(message: object, *_: object, **__: object) -> None:
+        if (line := f"Warning: {message}") not in shown:
+            shown.add(line)
+            print(line, file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show_once
+        yield
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Show bad input, or a lack of memory or disk, as one message with status 2."""
+    try:
+        try:
+            yield
+        finally:
+            _flush()
+    except BrokenPipeError:
+        raise  # Typer ends quietly when a reader such as `head` has had enough.
+    except (InputError, OSError, MemoryError) as error:
+        lead = "Out of memory. " * isinstance(error, MemoryError)
+        print(f"Error: {lead}{error}".strip(), file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from error
+
+
+def _flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout.close()  # Or the interpreter would try again at exit, and fail with status 120.
+        raise
 
 
 def check_paths(
@@ -88,8 +114,8 @@ def check_model_path(out: Path | None, instead: str) -> None:
 def load_model(path: Path, kind: str) -> Any:
     from altmin.loading import load
 
-    if (model := load(path)).kind.split()[0] != kind:
-        raise InputError(f"{path} is not a {kind} model.")
+    if (found := (model := load(path)).kind.split()[0]) != kind:
+        raise InputError(f"{path} is not a {kind} model, but a {found} one.")
     return model
 
 

@@ -10,9 +10,7 @@ from altmin.cli.running import (
     check_paths,
     deliver,
     finish,
-    interruptible,
     load_model,
-    reported,
     show,
 )
 from altmin.core.errors import InputError
@@ -128,29 +126,27 @@ def fit(
 ) -> None:
     """Fit the maximum-likelihood covariance curve and nugget."""
     given = locals() | reading
-    with reported():
-        with interruptible():
-            import altmin
+    import altmin
 
-            check_paths([observations, sites], out, plot, report)
-            places = options.read_sites(sites, given)
-            table = _read(given, observations, hasattr(places, "columns"))
-            model = altmin.spatial.fit(
-                table,
-                places,
-                curve=curve,
-                basis_size=basis_size,
-                tol=tol,
-                max_sweeps=max_sweeps,
-                progress=True,
-                **_structure(given),
-            )
-        if out is not None:
-            model.save(out)
-        if plot is not None:
-            altmin.plot.save(altmin.plot.covariance_curve(model, table), plot)
-        if report is not None:
-            altmin.plot.report(model, table, report)
+    check_paths([observations, sites], out, plot, report)
+    places = options.read_sites(sites, given)
+    table = _read(given, observations, hasattr(places, "columns"))
+    model = altmin.spatial.fit(
+        table,
+        places,
+        curve=curve,
+        basis_size=basis_size,
+        tol=tol,
+        max_sweeps=max_sweeps,
+        progress=True,
+        **_structure(given),
+    )
+    if out is not None:
+        model.save(out)
+    if plot is not None:
+        altmin.plot.save(altmin.plot.covariance_curve(model, table), plot)
+    if report is not None:
+        altmin.plot.report(model, table, report)
     finish(model, as_json)
 
 
@@ -172,12 +168,11 @@ def compare(
 ) -> None:
     """Rank the shapes of curve by the likelihood of held-out times."""
     given = locals() | reading
-    with reported(), interruptible():
-        from altmin import spatial
+    from altmin import spatial
 
-        places = options.read_sites(sites, given)
-        table = _read(given, observations, hasattr(places, "columns"))
-        ranking = spatial.compare(table, places, **_structure(given))
+    places = options.read_sites(sites, given)
+    table = _read(given, observations, hasattr(places, "columns"))
+    ranking = spatial.compare(table, places, **_structure(given))
     print(
         ranking.set_index("curve").to_json(orient="index")
         if as_json
@@ -203,22 +198,18 @@ def predict(
 ) -> None:
     """Krige every time at new sites or on a grid, with standard deviations."""
     given = locals() | reading
-    with reported():
-        with interruptible():
-            import altmin
-            from altmin.spatial.tables import long_predictions, one_time
+    import altmin
+    from altmin.spatial.tables import long_predictions, one_time
 
-            check_paths([model, observations, at, sites], out, plot, is_table=True)
-            fitted, more = load_model(model, "spatial"), options.read_sites(sites, given)
-            targets = _targets(given, fitted)
-            table = one_time(
-                fitted, _read(given, observations, fitted.network.labelled), more, time
-            )
-            values, std = fitted.predict(table, targets, return_std=True, sites=more)
-        if plot is not None:
-            altmin.plot.save(altmin.plot.prediction_map(fitted, targets, values, std), plot)
-        if plot is None or out is not None:
-            deliver(long_predictions(targets, values, std), out)
+    check_paths([model, observations, at, sites], out, plot, is_table=True)
+    fitted, more = load_model(model, "spatial"), options.read_sites(sites, given)
+    targets = _targets(given, fitted)
+    table = one_time(fitted, _read(given, observations, fitted.network.labelled), more, time)
+    values, std = fitted.predict(table, targets, return_std=True, sites=more)
+    if plot is not None:
+        altmin.plot.save(altmin.plot.prediction_map(fitted, targets, values, std), plot)
+    if plot is None or out is not None:
+        deliver(long_predictions(targets, values, std), out)
 
 
 @app.command()
@@ -237,19 +228,17 @@ def impute(
 ) -> None:
     """Fill every gap in the observations, and leave the other cells as they are."""
     given = locals() | reading
-    with reported():
-        with interruptible():
-            from altmin.spatial.tables import with_row_labels
+    from altmin.spatial.tables import with_row_labels
 
-            check_paths([model, observations, sites], out, None, std_out, is_table=True)
-            fitted = load_model(model, "spatial")
-            table = _read(given, observations, fitted.network.labelled)
-            values, std = fitted.impute(
-                table, return_std=True, sites=options.read_sites(sites, given), seed=seed
-            )
-        deliver(with_row_labels(values), out)
-        if std_out is not None:
-            deliver(with_row_labels(std), std_out, quiet=out is None)
+    check_paths([model, observations, sites], out, None, std_out, is_table=True)
+    fitted = load_model(model, "spatial")
+    table = _read(given, observations, fitted.network.labelled)
+    values, std = fitted.impute(
+        table, return_std=True, sites=options.read_sites(sites, given), seed=seed
+    )
+    deliver(with_row_labels(values), out)
+    if std_out is not None:
+        deliver(with_row_labels(std), std_out, quiet=out is None)
 
 
 @app.command()
@@ -265,17 +254,15 @@ def validate(
 ) -> None:
     """Predict each site from the others, and score the errors and their intervals."""
     given = locals() | reading
-    with reported():
-        with interruptible():
-            import altmin
+    import altmin
 
-            check_paths([model, observations], out, plot, is_table=True)
-            fitted = load_model(model, "spatial")
-            scores = fitted.validate(_read(given, observations, fitted.network.labelled))
-        if out is not None:
-            deliver(scores.by_site.reset_index(), out, quiet=True)
-        if plot is not None:
-            altmin.plot.save(altmin.plot.site_map(fitted, scores), plot)
+    check_paths([model, observations], out, plot, is_table=True)
+    fitted = load_model(model, "spatial")
+    scores = fitted.validate(_read(given, observations, fitted.network.labelled))
+    if out is not None:
+        deliver(scores.by_site.reset_index(), out, quiet=True)
+    if plot is not None:
+        altmin.plot.save(altmin.plot.site_map(fitted, scores), plot)
     show(scores, as_json)
 
 
@@ -297,19 +284,15 @@ def simulate(
 ) -> None:
     """Draw measurements at the fitted sites, at others or on a grid."""
     given = locals() | reading
-    with reported():
-        with interruptible():
-            from altmin.spatial.tables import long_predictions, one_time, with_row_labels
+    from altmin.spatial.tables import long_predictions, one_time, with_row_labels
 
-            check_paths([model, observations, at], out, None, is_table=True)
-            if observations is None and time is not None:
-                raise InputError("--time picks a row of the observations, so it needs --given.")
-            fitted, table = load_model(model, "spatial"), None
-            targets = fitted.sites if at is None and grid is None else _targets(given, fitted)
-            if observations is not None:
-                table = one_time(
-                    fitted, _read(given, observations, fitted.network.labelled), None, time
-                )
-            values = fitted.simulate(targets, draws, observations=table, seed=seed)
-        # A grid's points have no names, so each value needs its coordinates beside it.
-        deliver(with_row_labels(values) if grid is None else long_predictions(targets, values), out)
+    check_paths([model, observations, at], out, None, is_table=True)
+    if observations is None and time is not None:
+        raise InputError("--time picks a row of the observations, so it needs --given.")
+    fitted, table = load_model(model, "spatial"), None
+    targets = fitted.sites if at is None and grid is None else _targets(given, fitted)
+    if observations is not None:
+        table = one_time(fitted, _read(given, observations, fitted.network.labelled), None, time)
+    values = fitted.simulate(targets, draws, observations=table, seed=seed)
+    # A grid's points have no names, so each value needs its coordinates beside it.
+    deliver(with_row_labels(values) if grid is None else long_predictions(targets, values), out)

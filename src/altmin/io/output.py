@@ -3,9 +3,11 @@
 import os
 import secrets
 import shutil
+import signal
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -16,6 +18,8 @@ from altmin.core.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
 
 @contextmanager
 def atomic_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
@@ -23,8 +27,8 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file.")
-    draft = target.with_name(f".altmin-{secrets.token_hex(6)}.tmp")
-    try:
+    draft = _draft_beside(target)
+    with _writing(path, lambda: draft.unlink(missing_ok=True)):
         with draft.open("xb") as stream:
             yield stream
             stream.flush()
@@ -32,10 +36,6 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -43,19 +43,55 @@ def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
     """A new folder for `part-*.parquet` files, which may replace only another such."""
     target = Path(path).resolve()
     require_parts_only(target)
-    draft = target.with_name(f".altmin-{secrets.token_hex(6)}.tmp")
-    earlier = draft.with_suffix(".old")
-    try:
+    draft = _draft_beside(target)
+    earlier, dropped = draft.with_suffix(".old"), draft.with_suffix(".dropped")
+
+    def tidy() -> None:
+        if earlier.exists() and not target.exists():
+            earlier.rename(target)
+        if draft.exists():
+            draft.rename(dropped)  # Out of the reach of workers that are still writing.
+        for folder in (earlier, dropped):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    with _writing(path, tidy):
         draft.mkdir()
-        yield draft
+        try:
+            yield draft
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(path))) from error
         if target.exists():
             target.rename(earlier)
         draft.rename(target)
-        shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".altmin-{secrets.token_hex(6)}.tmp")
+
+
+@contextmanager
+def _writing(path: str | PathLike[str], tidy: Callable[[], None]) -> Iterator[None]:
+    """Call `tidy` at the end, even if that is a signal which ends the process with no exception."""
+
+    def stop(number: int, _: object) -> None:
+        tidy()
+        os.write(2, f"Interrupted while writing {path}. No part-written file is left.\n".encode())
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [own for own in _STOPS if is_main and signal.getsignal(own) is signal.SIG_DFL]
+    try:
+        for number in fatal:
+            signal.signal(number, stop)
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            tidy()
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def require_parts_only(folder: Path) -> None:
