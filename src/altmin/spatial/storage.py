@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from altmin.core.convergence import Convergence
+from altmin.core.errors import InputError
 from altmin.io.labels import storable_labels
 from altmin.spatial.anisotropy import Anisotropy
 from altmin.spatial.bands import Bands
@@ -48,7 +49,12 @@ def pack(model: "Model") -> tuple[dict[str, Any], dict[str, Any]]:
 def unpack(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of the model that `pack` was given."""
     curve: Any = CURVES[header["curve"]]
-    terms = header["time_terms"]
+    terms, count = header["time_terms"], len(header["names"])
+    if (len(arrays["coordinates"]), len(arrays["mean_values"])) != (
+        count,
+        count - len(header["left_out"]),
+    ):
+        raise InputError("Its arrays do not fit its sites.")
     return {
         **{name: header[name] for name in _PLAIN},
         **{name: arrays[name] for name in _ARRAYS},
