@@ -67,7 +67,7 @@ def read_arrays(file: Path) -> dict[str, NDArray[Any]]:
                 require_memory(file.stat().st_size, "Reading it")
                 return {file.stem: npy.read_array(stream, allow_pickle=False)}
             with zipfile.ZipFile(stream) as archive:
-                require_memory(sum(entry.file_size for entry in archive.infolist()), "Unpacking it")
+                require_memory(unpacked_size(archive), "Unpacking it")
                 return {
                     name.removesuffix(".npy"): _member(archive, name) for name in archive.namelist()
                 }
@@ -77,6 +77,10 @@ def read_arrays(file: Path) -> dict[str, NDArray[Any]]:
             raise InputError(f"It does not fit in memory: {error}.") from error
         except Exception as error:  # Between them, zipfile and NumPy raise ten kinds for damage.
             raise InputError("It is not a whole NPY or NPZ file of plain arrays.") from error
+
+
+def unpacked_size(archive: zipfile.ZipFile) -> int:
+    return sum(entry.file_size for entry in archive.infolist())
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:

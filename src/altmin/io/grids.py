@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from altmin.core.errors import InputError, listing
+from altmin.core.resources import require_memory
 from altmin.io import cells
+from altmin.io.archive import unpacked_size
 from altmin.io.labels import label_text
 from altmin.io.triangles import padded_triangle
 
@@ -23,6 +27,8 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 # In order of preference, as a comma may also be a decimal mark.
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 60
+# Bytes of memory at the peak of reading.
+_PER_CHARACTER, _PER_CELL, _PER_COLUMN, _PER_SHEET_CELL = 4, 70, 10_000, 200
 
 #: The first row, and the columns below it.
 Grid = tuple[list[str], list[pa.Array]]
@@ -48,6 +54,10 @@ def text_grid(data: bytes, separator: str | None, empty_rows: bool) -> tuple[Gri
         text = re.sub(between, lambda found: found[1] or "\t", text)
         return text_grid(text.encode(), "\t", empty_rows)
 
+    n_cells = text.count(separator) + (text.count("\n") or text.count("\r"))
+    n_columns = max((line.count(separator) for line in head), default=0)
+    needed = _PER_CHARACTER * len(text) + _PER_CELL * n_cells + _PER_COLUMN * n_columns
+    require_memory(needed, "Reading it")
     reader = csv.reader(head, delimiter=separator)
     rows = [(row, reader.line_num) for row in reader]
     first_row, n_lines = rows[_first_table_row([row for row, _ in rows])]
@@ -90,6 +100,10 @@ def _sniff_separator(head: list[str]) -> str:
         if sample and all("::" in line for line in sample.splitlines()):
             return "::"
         return " " if " " in sample.strip() and " " in lines[0].strip() else ","
+    # Commas that all lie between digits may be decimal marks, below a title with a comma.
+    for mark in _SEPARATORS if re.search(r"\D,|,\D", sample) else _SEPARATORS.rstrip(","):
+        if _is_alone_in_header(mark, lines[: middle + 5], middle):
+            return mark
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
@@ -99,6 +113,13 @@ def _sniff_separator(head: list[str]) -> str:
             "Its rows have unequal numbers of cells, whichever the separator is. "
             "Name it with --separator (`separator=`) to see which row is at fault."
         ) from None
+
+
+def _is_alone_in_header(mark: str, lines: list[str], middle: int) -> bool:
+    """If so, any other mark in the rows is part of a text, as in Drama|Comedy."""
+    count = lines[middle].count(mark)
+    rows = list(takewhile(lambda line: line.count(mark) == count, reversed(lines)))
+    return len(rows) > len(lines) - middle and set(rows[-1]) & set(_SEPARATORS) == {mark}
 
 
 def _first_table_row(rows: Sequence[Sequence[str]]) -> int:
@@ -165,6 +186,9 @@ def sheet_grid(path: Path, sheet: str | None) -> Grid:
     """The cells of a workbook's only table, or of the named `sheet`."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    # Calamine names what is wrong with a file that is not a ZIP archive, as .xls is not.
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        require_memory(_PER_CHARACTER * unpacked_size(archive), "Unpacking it")
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
@@ -179,6 +203,8 @@ def sheet_grid(path: Path, sheet: str | None) -> Grid:
     sheets = [candidate for candidate in sheets if _holds_numbers(candidate)] or sheets[:1]
     if len(sheets) != 1:
         raise InputError(f"Its sheets are {listing(names)}. Choose one with --sheet (`sheet=`).")
+    height, width = sheets[0].height, sheets[0].width
+    require_memory(_PER_SHEET_CELL * height * width, f"A sheet of {height:,} × {width:,} cells")
     rows = [[_cell_text(cell) for cell in row] for row in sheets[0].to_python(preserve_errors=True)]
     return _grid_of(rows[_first_table_row(rows[:_HEAD_LINES]) :])
 

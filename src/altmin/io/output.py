@@ -18,6 +18,7 @@ from altmin.core.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+TABLE_FORMATS = (".csv", ".tsv", ".parquet")
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -101,7 +102,7 @@ def require_parts_only(folder: Path) -> None:
 
 
 def table_format(path: Path) -> str:
-    if (ending := path.suffix.lower()) not in (".csv", ".tsv", ".parquet"):
+    if (ending := path.suffix.lower()) not in TABLE_FORMATS:
         raise InputError(f"Cannot write {path}: a table's name must end in .csv, .tsv or .parquet.")
     return ending
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import zlib
 from collections.abc import Iterable
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ from altmin.io.columns import TextColumns, typed_table
 from altmin.io.grids import sheet_grid, text_grid
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-# Reading text takes up to this many bytes of memory for each byte of the file.
-_TEXT_OVERHEAD = 16
+# The least memory that text takes for each of its bytes. Its cells are counted once it is read.
+_TEXT_OVERHEAD = 8
 
 
 def read_table(
@@ -107,14 +108,15 @@ def read_folder(folder: Path, missing: Iterable[str]) -> Any:
 
 
 def _read_bytes(file: Path) -> bytes:
-    require_memory(_TEXT_OVERHEAD * file.stat().st_size, "Reading it")
+    require_memory(least := _TEXT_OVERHEAD * file.stat().st_size, "Reading it")
     if file.suffix.lower() != ".gz":
         return file.read_bytes()
     pieces: list[bytes] = []
-    with gzip.open(file) as stream:
+    with file.open("rb") as packed, gzip.open(packed) as stream:
         while piece := stream.read(2**24):
             pieces.append(piece)
-            require_memory(_TEXT_OVERHEAD * sum(map(len, pieces)), "Reading the first part of it")
+            # A gzip file does not say how large it is, so judge by the ratio so far.
+            require_memory(least * sum(map(len, pieces)) / packed.tell(), "Unpacking it")
     return b"".join(pieces)
 
 
@@ -122,7 +124,13 @@ def _read_parquet(file: Path) -> pd.DataFrame:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(file) as parquet:
-        require_memory(16 * parquet.metadata.num_rows * parquet.metadata.num_columns, "Reading it")
+        size = parquet.metadata
+        packed = sum(size.row_group(k).total_byte_size for k in range(size.num_row_groups))
+        require_memory(max(2 * packed, 16 * size.num_rows * size.num_columns), "Reading it")
+        # Text that repeats is stored once, so only decoded rows show how large it is.
+        texts = [own.name for own in parquet.schema if own.physical_type == "BYTE_ARRAY"]
+        for head in islice(parquet.iter_batches(100, columns=texts), bool(texts)):
+            require_memory(2 * head.nbytes / len(head) * size.num_rows, "Reading it")
         frame: pd.DataFrame = parquet.read().to_pandas(date_as_object=False)
     return frame
 
@@ -134,6 +142,9 @@ def _read_array(file: Path, name: str | None) -> pd.DataFrame:
         raise InputError(f"Its arrays are {listing(arrays)}. Choose one with --sheet (`sheet=`).")
     if chosen[0].ndim not in (1, 2):
         raise InputError(f"Its array has shape {chosen[0].shape}, but a table has two dimensions.")
+    if not chosen[0].size:
+        raise InputError("It is empty.")
+    require_memory(8 * chosen[0].size, "Using its numbers")
     return pd.DataFrame(chosen[0], copy=False)
 
 

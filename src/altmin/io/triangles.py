@@ -15,7 +15,10 @@ from altmin.io import cells
 
 def padded_triangle(text: str, head: list[str], separator: str) -> list[list[str]] | None:
     """Rows of equal length, if each row of numbers is one cell longer than the last, or shorter."""
-    first = _split(head, separator)
+    try:
+        first = _split(head, separator)
+    except csv.Error:  # Under the wrong separator, a row of a wide table is one overlong cell.
+        return None
     if _count_steps(first) < max(3, len(first) / 2):
         return None
     rows = _split(io.StringIO(text, newline=""), separator)

@@ -14,7 +14,9 @@ def grid(sites: object, size: int) -> pd.DataFrame:
     network = SiteTable.parse(sites).network()
     network.check()
     coordinates = network.unwrapped()
-    require_memory(80.0 * int(size) ** coordinates.shape[1], "The grid")
+    count = int(size) ** coordinates.shape[1]
+    # Using a grid labels its points, which takes far more than their coordinates.
+    require_memory(250.0 * count, f"A grid of {count:,} points")
     ticks = np.linspace(coordinates.min(axis=0), coordinates.max(axis=0), size).T
     mesh = np.meshgrid(*ticks[::-1], indexing="ij")[::-1]
     return pd.DataFrame(
