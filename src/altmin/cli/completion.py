@@ -6,29 +6,20 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import cluster, options
-from altmin.cli.running import (
-    check_model_path,
-    check_paths,
-    deliver,
-    finish,
+from altmin.cli.inputs import (
     load_model,
-    show,
+    read_measurements,
 )
-from altmin.core.errors import InputError
+from altmin.cli.outputs import check_paths, deliver, finish, show
+from altmin.cli.records import id_files, read_ids, read_records
 
 app = typer.Typer(no_args_is_help=True, help="Ratings, purchases, and tables with holes.")
 
 Ratings = Annotated[Path, typer.Argument(help="A row for each user, item and value.")]
-ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin completion fit --out`.")]
 User = Annotated[str | None, typer.Option(help="The column of users.")]
 Item = Annotated[str | None, typer.Option(help="The column of items.")]
 Value = Annotated[str | None, typer.Option(help="The column of values, or 'none' to count rows.")]
 Length = Annotated[int, typer.Option("-n", "--n", help="The length of each list.")]
-Seed = Annotated[int, typer.Option(min=0, help="For the held-out entries and the start.")]
-
-
-#: How programs write a missing id. Other spellings, such as "None", may be names.
-_NO_ID = ["NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 
 
 def _listed(what: str) -> Any:
@@ -45,47 +36,6 @@ def _number(text: str, kind: type) -> Any:
 
 def _roles(user: str | None, item: str | None, value: str | None) -> dict[str, Any]:
     return {"user": user, "item": item, "value": False if value == "none" else value}
-
-
-def _records(path: Path, reading: dict[str, Any], roles: dict[str, Any], model: Any = None) -> Any:
-    """With the ids as they are written. For a `model` that only predicts, so is everything else."""
-    from altmin.completion.roles import roles_in
-    from altmin.io.reader import read_table
-
-    places: list[int] = []
-
-    def verbatim(frame: Any) -> Any:
-        found = roles_in(frame, roles if model is None else model.names_in(frame, **roles))
-        places.extend([found["user"], found["item"]])
-        return places if "value" in roles else range(frame.shape[1])
-
-    table = read_table(path, records=True, text=verbatim, **options.reading_options(reading))
-    for place in (own for own in places if table.dtypes.iloc[own].kind == "O"):
-        ids = table.iloc[:, place]
-        table.isetitem(place, ids.mask(ids.isin(_NO_ID)).array)
-    return table
-
-
-def _files(*lists: str | None) -> list[Path | None]:
-    return [Path(own) for own in lists if own and len(own) < 250 and Path(own).is_file()]
-
-
-def _ids(listed: str | None, column: str | None) -> list[str] | None:
-    """A file's first line may name the `column`."""
-    if listed is None:
-        return None
-    if not _files(listed):
-        if Path(listed).suffix.lower() in (".csv", ".tsv", ".txt"):
-            raise InputError(f"There is no file {listed}.")
-        return listed.split(",")
-    if not Path(listed).read_bytes().strip():
-        return []
-    from altmin.completion.roles import names_ids
-    from altmin.io.reader import read_table
-
-    separator = "\t" if listed.endswith(".txt") else None
-    ids: list[str] = read_table(listed, header=False, separator=separator, text=[0])[0].tolist()
-    return ids[1:] if ids[0] == column or names_ids(ids[0]) else ids
 
 
 @app.command()
@@ -106,7 +56,7 @@ def fit(
     user: User = None,
     item: Item = None,
     value: Value = None,
-    weights: Annotated[str | None, typer.Option(help="The column that weights the rows.")] = None,
+    weights: options.Weights = None,
     dtype: Annotated[str | None, typer.Option(help="float32 or float64.")] = None,
     lists: Annotated[Path | None, typer.Option(help="A folder for all users' lists.")] = None,
     n: Length = 10,
@@ -114,9 +64,9 @@ def fit(
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
-    tol: Annotated[float, options.TOL] = 3e-3,
-    max_sweeps: options.MaxSweeps = 1000,
-    seed: Seed = 0,
+    tol: options.Tol = None,
+    max_sweeps: options.MaxSweeps = None,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Fit a low-rank model, choosing its rank and penalty unless they are given."""
@@ -127,10 +77,9 @@ def fit(
         check_paths([ratings], out, plot, checkpoint, lists)
         if lists is not None:
             require_parts_only(lists)
-        check_model_path(out, "`recommend` and `predict` then write tables")
         model = altmin.completion.fit(
             cluster.table_at(
-                ratings, reading, lambda: _records(ratings, reading, _roles(user, item, value))
+                ratings, reading, lambda: read_records(ratings, reading, _roles(user, item, value))
             ),
             rank=_number(rank, int),
             regularization=_number(regularization, float),
@@ -141,8 +90,7 @@ def fit(
             sample_weight=weights,
             dtype=dtype,
             checkpoint=checkpoint,
-            tol=tol,
-            max_sweeps=max_sweeps,
+            **options.only_given(tol=tol, max_sweeps=max_sweeps),
             progress=True,
             seed=seed,
         )
@@ -158,7 +106,7 @@ def fit(
 @app.command()
 @options.with_reading(sites=False)
 def predict(
-    model: ModelFile,
+    model: options.SavedModel,
     pairs: Annotated[Path, typer.Argument(help="A row for each user and item.")],
     std: Annotated[bool, typer.Option("--std", help="Add the deviation of a new rating.")] = False,
     user: User = None,
@@ -171,7 +119,7 @@ def predict(
 
     check_paths([model, pairs], out, None, is_table=True)
     fitted = load_model(model, "completion")
-    table = _records(pairs, reading, {"user": user, "item": item}, fitted)
+    table = read_records(pairs, reading, {"user": user, "item": item}, fitted)
     found = fitted.predict(*fitted.pairs_in(table, user=user, item=item), return_std=std)
     table = with_columns(table, {own.name: own for own in (found if std else [found])})
     deliver(table, out)
@@ -180,7 +128,7 @@ def predict(
 @app.command()
 @options.with_reading(sites=False)
 def recommend(
-    model: ModelFile,
+    model: options.SavedModel,
     users: Annotated[str | None, _listed("By default all")] = None,
     n: Length = 10,
     allow: Annotated[str | None, _listed("Only these items")] = None,
@@ -195,20 +143,20 @@ def recommend(
     **reading: Any,
 ) -> None:
     """List each user's best unseen items."""
-    check_paths([model, fold_in, *_files(users, allow, deny)], out, None, is_table=True)
+    check_paths([model, fold_in, *id_files(users, allow, deny)], out, None, is_table=True)
     fitted = load_model(model, "completion")
     names = fitted.report.columns
-    chosen = _ids(users, names.get("user"))
+    chosen = read_ids(users, names.get("user"))
     if fold_in is not None:
         fitted = fitted.fold_in(
-            table := _records(fold_in, reading, _roles(None, None, None), fitted)
+            table := read_records(fold_in, reading, _roles(None, None, None), fitted)
         )
         chosen = chosen or fitted.pairs_in(table)[0].unique()
     lists = fitted.recommend(
         chosen,
         n,
-        allow=_ids(allow, names.get("item")),
-        deny=_ids(deny, names.get("item")),
+        allow=read_ids(allow, names.get("item")),
+        deny=read_ids(deny, names.get("item")),
         include_seen=include_seen,
     )
     deliver(lists, out)
@@ -216,22 +164,22 @@ def recommend(
 
 @app.command()
 def similar(
-    model: ModelFile,
+    model: options.SavedModel,
     items: Annotated[str | None, _listed("By default all")] = None,
     n: Length = 10,
     out: options.TableOut = None,
 ) -> None:
     """List the items most like each one."""
-    check_paths([model, *_files(items)], out, None, is_table=True)
+    check_paths([model, *id_files(items)], out, None, is_table=True)
     fitted = load_model(model, "completion")
-    lists = fitted.similar(_ids(items, fitted.report.columns.get("item")), n)
+    lists = fitted.similar(read_ids(items, fitted.report.columns.get("item")), n)
     deliver(lists, out)
 
 
 @app.command()
 @options.with_reading(sites=False)
 def evaluate(
-    model: ModelFile,
+    model: options.SavedModel,
     ratings: Ratings,
     n: Length = 10,
     split: Annotated[str | None, typer.Option(help="random or time: fit anew to the rest.")] = None,
@@ -242,7 +190,7 @@ def evaluate(
     item: Item = None,
     value: Value = None,
     as_json: options.Json = False,
-    seed: Seed = 0,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Score a model on ratings that it has not seen, beside a baseline."""
@@ -250,7 +198,7 @@ def evaluate(
 
     scores = altmin.completion.evaluate(
         fitted := load_model(model, "completion"),
-        _records(ratings, reading, _roles(user, item, value), fitted),
+        read_records(ratings, reading, _roles(user, item, value), fitted),
         n,
         split=split,
         share=share,
@@ -268,8 +216,8 @@ def impute(
     table: Annotated[Path, typer.Argument(help="Rows × variables. An empty cell is missing.")],
     columns: options.Columns = None,
     out: options.TableOut = None,
-    std_out: Annotated[Path | None, typer.Option(help="A table of the deviations.")] = None,
-    seed: Seed = 0,
+    std_out: options.StdOut = None,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Fill a table's gaps. Its other cells stay as they are."""
@@ -279,8 +227,8 @@ def impute(
     from altmin.io.measurements import Measurements
 
     check_paths([table], out, None, std_out, is_table=True)
-    chosen = None if columns is None else columns.split(",")
-    data = options.read_measurements(table, reading, lambda own: Measurements.of(own, chosen))
+    chosen = options.listed(columns)
+    data = read_measurements(table, reading, lambda own: Measurements.of(own, chosen))
     found = altmin.completion.impute(
         data,
         columns=chosen,

@@ -7,7 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, finish
+from altmin.cli.inputs import (
+    read_beside,
+    read_main,
+)
+from altmin.cli.outputs import check_paths, finish
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Repair a correlation or covariance matrix.")
@@ -51,40 +55,39 @@ def nearest(
         typer.Option(help="Write the matrix (.csv, .tsv, .parquet), or save the result (.npz)."),
     ] = None,
     plot: options.Plot = None,
-    tol: Annotated[float | None, options.TOL] = None,
-    max_sweeps: Annotated[int | None, options.MAX_SWEEPS] = None,
+    tol: options.Tol = None,
+    max_sweeps: options.MaxSweeps = None,
     seed: Annotated[int | None, typer.Option(min=0, help="For --rank and --factors.")] = None,
     **reading: Any,
 ) -> None:
     """Find the nearest valid matrix, and say what changed."""
-    chosen: dict[str, Any] = {
-        "weights": weights,
-        "fixed": fixed,
-        "lower": _number_or_path(lower),
-        "upper": _number_or_path(upper),
-        "target": target,
-        "min_eigenvalue": min_eigenvalue,
-        "rank": rank,
-        "factors": factors,
-        "method": method,
-        "tol": tol,
-        "max_sweeps": max_sweeps,
-        "seed": seed,
-    }
-    chosen = {name: value for name, value in chosen.items() if value is not None}
-    files = {name: value for name, value in chosen.items() if isinstance(value, Path)}
-    is_saved = out is not None and out.suffix.lower() == ".npz"
     import altmin
     from altmin import correlation
     from altmin.io.output import write_matrix
 
+    chosen = options.only_given(
+        weights=weights,
+        fixed=fixed,
+        lower=_number_or_path(lower),
+        upper=_number_or_path(upper),
+        target=target,
+        min_eigenvalue=min_eigenvalue,
+        rank=rank,
+        factors=factors,
+        method=method,
+        tol=tol,
+        max_sweeps=max_sweeps,
+        seed=seed,
+    )
+    files = {name: value for name, value in chosen.items() if isinstance(value, Path)}
+    is_saved = out is not None and out.suffix.lower() == ".npz"
     source = matrix or from_data
     if source is None or (matrix and from_data) or (from_data and covariance):
         raise InputError("Give either a MATRIX, perhaps with --covariance, or --from-data.")
     check_paths([source, *files.values()], out, plot, is_table=not is_saved)
-    chosen |= {name: options.read_beside(path, reading) for name, path in files.items()}
-    table = options.read_main(source, reading)
-    names = None if columns is None else columns.split(",")
+    chosen |= {name: read_beside(path, reading) for name, path in files.items()}
+    table = read_main(source, reading)
+    names = options.listed(columns)
     if names and not from_data:
         raise InputError("--columns applies only to --from-data.")
     if shrink or target:

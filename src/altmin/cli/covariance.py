@@ -6,7 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import check_paths, finish, show
+from altmin.cli.inputs import (
+    read_main,
+    read_sites,
+)
+from altmin.cli.outputs import check_paths, finish, show
+from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Linear covariance models, for any basis.")
 
@@ -32,7 +37,9 @@ def fit(
     sites: Annotated[
         Path | None, typer.Option(help="Coordinates, for a curve of distance.")
     ] = None,
-    size: Annotated[int | None, typer.Option(min=1, help="How many terms or lags.")] = None,
+    size: Annotated[
+        int | None, typer.Option("--basis-size", "--size", min=1, help="How many terms or lags.")
+    ] = None,
     decreasing: Annotated[
         bool, typer.Option("--decreasing", help="A spline that never rises.")
     ] = False,
@@ -55,8 +62,8 @@ def fit(
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
-    tol: Annotated[float | None, options.TOL] = None,
-    max_sweeps: options.MaxSweeps = 500,
+    tol: options.Tol = None,
+    max_sweeps: options.MaxSweeps = None,
     **reading: Any,
 ) -> None:
     """Fit a sum of given matrices to a sample covariance."""
@@ -65,13 +72,13 @@ def fit(
     from altmin.io.matrices import square_matrix
 
     if basis is None and sites is None:
-        raise altmin.InputError("Say what to fit, with --sites or --basis.")
+        raise InputError("Say what to fit, with --sites or --basis.")
     check_paths([matrix, sites, Path(basis) if basis else None], out, plot)
-    table = options.read_main(matrix, reading)
+    table = read_main(matrix, reading)
     values, labels = square_matrix(table, "The matrix")
     distances = None
     if sites is not None:
-        places = options.read_sites(sites, reading)
+        places = read_sites(sites, reading)
         distances = altmin.spatial.distances(places, None if labels is None else list(labels))
     result = altmin.covariance.fit(
         table,
@@ -84,8 +91,7 @@ def fit(
         nugget=nugget,
         trust_region=trust_region,
         n_samples=n_samples,
-        tol=tol,
-        max_sweeps=max_sweeps,
+        **options.only_given(tol=tol, max_sweeps=max_sweeps),
         progress=True,
     )
     if out is not None:

@@ -7,13 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import (
-    NOT_CONVERGED,
-    check_paths,
-    deliver,
-    finish,
+from altmin.cli.inputs import (
     load_model,
+    read_main,
 )
+from altmin.cli.outputs import check_paths, deliver, finish
+from altmin.cli.running import NOT_CONVERGED
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="State-space models of a time series.")
@@ -32,8 +31,8 @@ _with_model = options.with_options(
     season=Annotated[list[float] | None, _option("A period, in steps. Repeatable.")],
     harmonics=Annotated[int | None, _option("Make each season from this many waves.")],
     regressors=Annotated[str | None, _option("Columns that explain the values, such as a,b.")],
-    tol=Annotated[float | None, options.TOL],
-    max_sweeps=Annotated[int | None, options.MAX_SWEEPS],
+    tol=options.Tol,
+    max_sweeps=options.MaxSweeps,
 )
 
 
@@ -43,10 +42,10 @@ def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any,
     from altmin.kalman.analysis import Timeline, read_model
 
     def chosen(*names: str) -> dict[str, Any]:
-        return {name: given[name] for name in names if given[name] is not None}
+        return options.only_given(**{name: given[name] for name in names})
 
-    sensors, inputs = (given[name] and given[name].split(",") for name in ("columns", "regressors"))
-    table, path = options.read_main(series, given, empty_rows=True), given["model"]
+    sensors, inputs = options.listed(given["columns"]), options.listed(given["regressors"])
+    table, path = read_main(series, given, empty_rows=True), given["model"]
     controls = {"progress": True, **chosen("tol", "max_sweeps")}
     if path is None:
         past = (timeline := Timeline.of(table, sensors, inputs)).past()
@@ -63,8 +62,8 @@ def _modelled(series: Path, given: dict[str, Any], *, refit: bool) -> tuple[Any,
     if isinstance(model, kalman.StructuralFit):
         if refit:
             raise InputError(f"{path} is already fitted. Use it with `smooth` or `forecast`.")
-        is_named = model.column in getattr(table, "columns", ())
-        sensors = sensors or ([model.column] if is_named else None)
+        if not sensors and model.column and model.column in getattr(table, "columns", ()):
+            sensors = [model.column]
         return Timeline.of(table, sensors, model.recipe.regressors), model, None
     if isinstance(model, kalman.Fit):
         model = model.model

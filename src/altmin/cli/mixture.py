@@ -7,13 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import cluster, options
-from altmin.cli.running import (
-    check_model_path,
-    check_paths,
-    deliver,
-    finish,
+from altmin.cli.inputs import (
     load_model,
+    read_main,
+    read_measurements,
 )
+from altmin.cli.outputs import check_paths, deliver, finish
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and densities.")
@@ -21,12 +20,13 @@ app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and de
 Table = Annotated[
     Path, typer.Argument(help="Rows × variables. An empty cell is missing. Or a Parquet folder.")
 ]
-ModelFile = Annotated[Path, typer.Argument(help="A model saved by `altmin mixture fit --out`.")]
 
 
 def _counts(text: str) -> str | list[int]:
     if text == "auto":
         return text
+    if text.isdecimal():
+        return [int(text)]
     spans = [re.fullmatch(r"(\d{1,6})(?:[-:](\d{1,6}))?", part.strip()) for part in text.split(",")]
     if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise InputError(f"--components is {text!r}, but must be like 3, 2-6, 2,4,8 or auto.")
@@ -38,7 +38,7 @@ def _counts(text: str) -> str | list[int]:
 def _opened(model: Path, table: Path, reading: dict[str, Any]) -> tuple[Any, Any]:
     mixture = load_model(model, "mixture")
     return mixture, cluster.table_at(
-        table, reading, lambda: options.read_measurements(table, reading, mixture.measurements)
+        table, reading, lambda: read_measurements(table, reading, mixture.measurements)
     )
 
 
@@ -54,7 +54,7 @@ def fit(
         str, typer.Option(help="full, tied, diag, spherical, a code such as VEV, several, or auto.")
     ] = "full",
     columns: options.Columns = None,
-    weights: Annotated[str | None, typer.Option(help="The column that weights the rows.")] = None,
+    weights: options.Weights = None,
     start: Annotated[str | None, typer.Option(help="A column of labels to start from.")] = None,
     known: Annotated[bool, typer.Option("--known", help="Rows keep those labels.")] = False,
     criterion: Annotated[str, typer.Option(help="bic or icl.")] = "bic",
@@ -65,9 +65,9 @@ def fit(
     as_json: options.Json = False,
     out: options.Out = None,
     plot: options.Plot = None,
-    tol: Annotated[float, options.TOL] = 1e-6,
-    max_sweeps: options.MaxSweeps = 5000,
-    seed: Annotated[int, typer.Option(min=0, help="For the starts.")] = 0,
+    tol: options.Tol = None,
+    max_sweeps: options.MaxSweeps = None,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Fit a mixture, choosing the number of components unless it is given."""
@@ -75,13 +75,12 @@ def fit(
         import altmin
 
         check_paths([table], out, plot, checkpoint)
-        check_model_path(out, "`predict` then labels the rows")
-        data = cluster.table_at(table, reading, lambda: options.read_main(table, reading))
+        data = cluster.table_at(table, reading, lambda: read_main(table, reading))
         model = altmin.mixture.fit(
             data,
             _counts(components),
             covariance=covariance.replace(" ", "").split(",") if "," in covariance else covariance,
-            columns=None if columns is None else columns.split(","),
+            columns=options.listed(columns),
             sample_weight=weights,
             start=start,
             known=known,
@@ -90,8 +89,7 @@ def fit(
             prior=prior,
             batch_size=batch_size,
             checkpoint=checkpoint,
-            tol=tol,
-            max_sweeps=max_sweeps,
+            **options.only_given(tol=tol, max_sweeps=max_sweeps),
             progress=True,
             seed=seed,
         )
@@ -106,7 +104,7 @@ def fit(
 @cluster.with_cluster
 @options.with_reading(sites=False)
 def predict(
-    model: ModelFile,
+    model: options.SavedModel,
     table: Table,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each component.")
@@ -130,7 +128,9 @@ def predict(
 @app.command()
 @cluster.with_cluster
 @options.with_reading(sites=False)
-def impute(model: ModelFile, table: Table, out: options.TableOut = None, **reading: Any) -> None:
+def impute(
+    model: options.SavedModel, table: Table, out: options.TableOut = None, **reading: Any
+) -> None:
     """Fill each gap with its conditional mean."""
     with cluster.joined(reading):
         import pandas as pd
@@ -138,4 +138,5 @@ def impute(model: ModelFile, table: Table, out: options.TableOut = None, **readi
         check_paths([model, table], out, None, is_table=True)
         mixture, data = _opened(model, table, reading)
         filled = mixture.impute(data)
-        deliver(filled if hasattr(filled, "columns") else pd.DataFrame(filled), out)
+        is_named = hasattr(filled, "columns")
+        deliver(filled if is_named else pd.DataFrame(filled), out, header=is_named)

@@ -1,20 +1,13 @@
 """Options that several commands share."""
 
 import inspect
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from altmin.core.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 Command = TypeVar("Command", bound=Callable[..., None])
-_DIALECT = ("separator", "decimal", "sheet")
 _READING = "Reading files (needed only where a file is ambiguous)"
 
 
@@ -28,9 +21,12 @@ TableOut = Annotated[
     Path | None, typer.Option(help="A .csv, .tsv or .parquet file. By default, print CSV.")
 ]
 Plot = Annotated[Path | None, typer.Option(help="Draw a figure: .png, .svg, .pdf or .jpg.")]
-TOL = typer.Option(help="The residual at which the fit has converged.")
-MAX_SWEEPS = typer.Option(help="The most sweeps that the fit may take.")
-MaxSweeps = Annotated[int, MAX_SWEEPS]
+StdOut = Annotated[Path | None, typer.Option(help="Write the standard deviations here.")]
+Tol = Annotated[float | None, typer.Option(help="The residual at which the fit has converged.")]
+MaxSweeps = Annotated[int | None, typer.Option(help="The most sweeps that the fit may take.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of the random numbers.")]
+SavedModel = Annotated[Path, typer.Argument(help="A model saved by `fit --out`.")]
+Weights = Annotated[str | None, typer.Option(help="The column that weights the rows.")]
 
 Columns = Annotated[
     str | None, typer.Option(help="The columns to use, such as a,b,c. By default all but labels.")
@@ -81,53 +77,10 @@ def with_options(**added: Any) -> Callable[[Command], Command]:
     return decorate
 
 
-def read(path: Path, **options: Any) -> Any:
-    """A table, or a plain array if the file has only numbers."""
-    from altmin.io.reader import read_table
-
-    table: pd.DataFrame = read_table(path, **options)
-    has_text = any(dtype.kind == "O" for dtype in (table.columns.dtype, *table.dtypes))
-    return table if has_text else table.to_numpy()
+def only_given(**values: Any) -> dict[str, Any]:
+    """Without the options left at None, so that the library's defaults hold."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def reading_options(reading: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "missing": reading["missing"] or (),
-        **{name: reading[name] for name in ("header", *_DIALECT)},
-    }
-
-
-def read_main(path: Path, reading: dict[str, Any], *, empty_rows: bool = False) -> Any:
-    """A command's main table, as its `reading` options say."""
-    return read(path, empty_rows=empty_rows, **reading_options(reading))
-
-
-def read_measurements(path: Path, reading: dict[str, Any], measure: Callable[[Any], Any]) -> Any:
-    """A table to write out again, with all but its measurements as they are written."""
-
-    def carried(frame: "pd.DataFrame") -> list[int]:
-        measured = set(measure(frame).positions)
-        return [place for place in range(frame.shape[1]) if place not in measured]
-
-    return read(path, text=carried, **reading_options(reading))
-
-
-def read_beside(path: Path, reading: dict[str, Any]) -> Any:
-    """A matrix that is laid out like the main one, or a column with or without labels."""
-    from altmin.io.reader import read_table
-    from altmin.io.tables import is_wording
-
-    settings = {"decimal": reading["decimal"], "missing": reading["missing"] or ()}
-    cells, header = read_table(path, header=False, **settings), reading["header"]
-    if cells.shape[1] <= 2 < len(cells):
-        header = bool(is_wording(cells.iloc[:1, -1]) or cells.iloc[:1, 0].isna().all())
-    return read(path, header=header, **settings)
-
-
-def read_sites(path: Path | None, reading: dict[str, Any]) -> Any:
-    """The sites if given, with any error naming the options that apply to this file."""
-    settings = {name: reading[f"sites_{name}"] for name in _DIALECT}
-    try:
-        return None if path is None else read(path, header=True, **settings)
-    except InputError as error:
-        raise InputError(re.sub(f" --(?={'|'.join(_DIALECT)})", " --sites-", str(error))) from error
+def listed(text: str | None) -> list[str] | None:
+    return text.split(",") if text else None

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.running import (
-    check_paths,
-    deliver,
-    finish,
+from altmin.cli.inputs import (
     load_model,
-    show,
+    read_main,
+    read_sites,
 )
+from altmin.cli.outputs import check_paths, deliver, finish, show
 from altmin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ app = typer.Typer(no_args_is_help=True, help="Covariance models for a network of
 Observations = Annotated[
     Path, typer.Argument(help="A row per time and a column per site, or rows of time, site, value.")
 ]
-SavedModel = Annotated[Path, typer.Argument(help="A model saved by `altmin spatial fit --out`.")]
 Sites = Annotated[
     Path, typer.Option(help="A row per site: `site` with `lon`, `lat` or with `x`, `y`, `z`.")
 ]
@@ -37,7 +35,6 @@ Grid = Annotated[
     int | None, typer.Option(help="Or a grid over the network, of this many points a side.")
 ]
 Time = Annotated[str | None, typer.Option(help="Use only this time.")]
-Seed = Annotated[int, typer.Option(min=0, help="The seed of the random numbers.")]
 Mean = Annotated[str, typer.Option(help="site, constant or zero. auto is site from five times up.")]
 Anisotropy = Annotated[
     bool | None,
@@ -66,7 +63,7 @@ def _read(given: dict[str, Any], path: Path, has_ids: bool) -> Any:
 
         table = record_of(read_folder(path, given["missing"] or ()))
     else:
-        table = options.read_main(path, given | {"header": header})
+        table = read_main(path, given | {"header": header})
     return table if given["value"] is None else renamed(table, given["value"], "value")
 
 
@@ -88,7 +85,7 @@ def _targets(given: dict[str, Any], model: "Model") -> Any:
     if given["at"] is None and set(model.network.covariate_names) - set(model.network.axes):
         raise InputError("A grid lacks this model's covariates. Give a table with them to --at.")
     return (
-        options.read_sites(given["at"], given)
+        read_sites(given["at"], given)
         if given["grid"] is None
         else grid(model.sites, given["grid"])
     )
@@ -120,8 +117,8 @@ def fit(
     out: options.Out = None,
     plot: options.Plot = None,
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
-    tol: Annotated[float, options.TOL] = 1e-6,
-    max_sweeps: options.MaxSweeps = 200,
+    tol: options.Tol = None,
+    max_sweeps: options.MaxSweeps = None,
     **reading: Any,
 ) -> None:
     """Fit the maximum-likelihood covariance curve and nugget."""
@@ -129,15 +126,14 @@ def fit(
     import altmin
 
     check_paths([observations, sites], out, plot, report)
-    places = options.read_sites(sites, given)
+    places = read_sites(sites, given)
     table = _read(given, observations, hasattr(places, "columns"))
     model = altmin.spatial.fit(
         table,
         places,
         curve=curve,
         basis_size=basis_size,
-        tol=tol,
-        max_sweeps=max_sweeps,
+        **options.only_given(tol=tol, max_sweeps=max_sweeps),
         progress=True,
         **_structure(given),
     )
@@ -170,7 +166,7 @@ def compare(
     given = locals() | reading
     from altmin import spatial
 
-    places = options.read_sites(sites, given)
+    places = read_sites(sites, given)
     table = _read(given, observations, hasattr(places, "columns"))
     ranking = spatial.compare(table, places, **_structure(given))
     print(
@@ -183,7 +179,7 @@ def compare(
 @app.command()
 @options.with_reading(sites=True)
 def predict(
-    model: SavedModel,
+    model: options.SavedModel,
     observations: Observations,
     at: At = None,
     grid: Grid = None,
@@ -202,7 +198,7 @@ def predict(
     from altmin.spatial.tables import long_predictions, one_time
 
     check_paths([model, observations, at, sites], out, plot, is_table=True)
-    fitted, more = load_model(model, "spatial"), options.read_sites(sites, given)
+    fitted, more = load_model(model, "spatial"), read_sites(sites, given)
     targets = _targets(given, fitted)
     table = one_time(fitted, _read(given, observations, fitted.network.labelled), more, time)
     values, std = fitted.predict(table, targets, return_std=True, sites=more)
@@ -215,15 +211,13 @@ def predict(
 @app.command()
 @options.with_reading(sites=True)
 def impute(
-    model: SavedModel,
+    model: options.SavedModel,
     observations: Observations,
     sites: MoreSites = None,
     value: Value = None,
     out: options.TableOut = None,
-    std_out: Annotated[
-        Path | None, typer.Option(help="Write the standard deviations here.")
-    ] = None,
-    seed: Seed = 0,
+    std_out: options.StdOut = None,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Fill every gap in the observations, and leave the other cells as they are."""
@@ -233,9 +227,7 @@ def impute(
     check_paths([model, observations, sites], out, None, std_out, is_table=True)
     fitted = load_model(model, "spatial")
     table = _read(given, observations, fitted.network.labelled)
-    values, std = fitted.impute(
-        table, return_std=True, sites=options.read_sites(sites, given), seed=seed
-    )
+    values, std = fitted.impute(table, return_std=True, sites=read_sites(sites, given), seed=seed)
     deliver(with_row_labels(values), out)
     if std_out is not None:
         deliver(with_row_labels(std), std_out, quiet=out is None)
@@ -244,7 +236,7 @@ def impute(
 @app.command()
 @options.with_reading(sites=False)
 def validate(
-    model: SavedModel,
+    model: options.SavedModel,
     observations: Observations,
     value: Value = None,
     as_json: options.Json = False,
@@ -269,7 +261,7 @@ def validate(
 @app.command()
 @options.with_reading(sites=True)
 def simulate(
-    model: SavedModel,
+    model: options.SavedModel,
     at: At = None,
     grid: Grid = None,
     draws: Annotated[int, typer.Option(help="How many draws, for each time if --given.")] = 1,
@@ -279,7 +271,7 @@ def simulate(
     time: Time = None,
     value: Value = None,
     out: options.TableOut = None,
-    seed: Seed = 0,
+    seed: options.Seed = 0,
     **reading: Any,
 ) -> None:
     """Draw measurements at the fitted sites, at others or on a grid."""
