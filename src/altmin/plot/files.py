@@ -1,5 +1,6 @@
 """Writing a figure to a file."""
 
+import io
 from os import PathLike
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def figure_format(path: str | PathLike[str]) -> str:
 
 def save(figure: Figure, path: str | PathLike[str]) -> None:
     """Write `figure` atomically, as PNG, SVG, PDF or JPEG."""
-    ending = figure_format(path)
+    # Given a real file, Pillow's JPEG encoder does not notice a write cut short by a full disk.
+    figure.savefig(image := io.BytesIO(), format=figure_format(path), dpi=150)
     with atomic_file(path) as stream:
-        figure.savefig(stream, format=ending, dpi=150)
+        stream.write(image.getvalue())
