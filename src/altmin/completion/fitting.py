@@ -14,6 +14,7 @@ from altmin.completion.model import Model
 from altmin.completion.ratings import Ratings, Survey
 from altmin.completion.report import Report
 from altmin.completion.scale import Scale
+from altmin.completion.sparse import Side
 from altmin.completion.training import train, validated
 from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Callback, Controls
@@ -144,7 +145,8 @@ def fit_ratings(
         )
     factors = validation = None
     job = entries.shape, len(entries), f"{scale.centre:.6g} {scale.unit:.6g}", settings, free, dtype
-    saver = Checkpoint(checkpoint, "a completion", lambda: job)
+    mark = checkpoint and f"{sum(entries.runs()[1].each(_mark)):.7g}"
+    saver = Checkpoint(checkpoint, "a completion", lambda: (job, mark))
     if saver.saved is not None:
         settings, factors, validation = storage.resumed(*saver.saved, entries.shape)
     elif free and len(entries) >= LEAST_ENTRIES:
@@ -158,6 +160,16 @@ def fit_ratings(
     report = Report(method, names, touched, convergence, validation, seed)
     typical = typical_root_weight(entries.users)
     return Model(users, items, factors, entries, settings, scale, typical, report)
+
+
+def _mark(side: Side) -> float:
+    """A sum that changes when a value moves to another item, or an item to another user."""
+    rows = side.rows
+    total = float(np.sqrt(side.counts).sum())
+    for first in range(0, len(rows.values), step := 2**18):
+        part = slice(first, first + step)
+        total += np.sum((rows.values[part] + np.cos(rows.columns[part], dtype=float)) ** 2)
+    return total
 
 
 def _settings(

@@ -57,8 +57,20 @@ def best(
 
     def task(first: int, end: int) -> None:
         space = aligned_zeros(factors.shape[1] + 2 + _GROUP, width=lanes, dtype=factors.dtype)
-        own = slice(first * lanes, end * lanes)
-        _best(items, factors, users[own], seen.starts, seen.columns, space, found[own], scores[own])
+        # Python handles Ctrl-C only between kernels.
+        step = max(2**27 // max(items.factors.size, 1), 1)
+        for start in range(first, end, step):
+            own = slice(start * lanes, min(start + step, end) * lanes)
+            _best(
+                items,
+                factors,
+                users[own],
+                seen.starts,
+                seen.columns,
+                space,
+                found[own],
+                scores[own],
+            )
 
     if found.size:
         in_parts(task, -(-len(users) // lanes), len(users) * (items.factors.size + 500) / 8)

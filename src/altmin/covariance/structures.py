@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from altmin.core.errors import InputError, listing
+from altmin.core.resources import require_memory
 from altmin.covariance.bases import (
     Basis,
     group_basis,
@@ -37,6 +38,7 @@ def named_basis(
     if name == "exchangeable":
         return Basis(group_basis(np.zeros(n)).matrices, ("shared", "own"))
     if name == "diagonal":
+        require_memory(17.0 * n**3, f"A basis of {n:,} matrices of order {n:,}")
         return {f"variance {k}": np.diag(unit) for k, unit in enumerate(np.eye(n))}
     if not Path(name).is_file():
         raise InputError(

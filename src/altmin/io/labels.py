@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,7 +17,8 @@ from altmin.core.errors import InputError, listing
 def label_text(label: object) -> str:
     """The text of a label. A missing one is empty."""
     if isinstance(label, str):
-        return label.strip()
+        # macOS and Windows spell an accent with different characters.
+        return unicodedata.normalize("NFC", label.strip())
     if isinstance(label, float | np.floating):
         # pandas and spreadsheets hold whole numbers as floats.
         return "" if np.isnan(label) else str(label).removesuffix(".0")

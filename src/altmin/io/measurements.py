@@ -144,7 +144,7 @@ def refuse_totals(frame: pd.DataFrame, values: FloatArray) -> None:
     cells = [frame.index[-1], *frame.iloc[-1]]
     if any(isinstance(cell, str) and re.match(r"(?i)(grand )?total|sum", cell) for cell in cells):
         is_sum = np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
-        if len(values) > 2 and is_sum.any():
+        if len(values) > 2 and (is_sum & (values[-1] != 0)).any():
             raise InputError("The last row holds the totals of the others. Remove it.")
 
 

@@ -96,6 +96,7 @@ def read_folder(folder: Path, missing: Iterable[str]) -> Any:
     require_dask(f"Reading the folder {folder}")
     from dask.dataframe import read_parquet
 
+    _require_same_columns(folder)
     try:
         frame = read_parquet(folder.resolve())
         is_empty = not len(frame.columns)
@@ -105,6 +106,23 @@ def read_folder(folder: Path, missing: Iterable[str]) -> Any:
         raise InputError(f"There are no Parquet files in {folder}.")
     words = list(missing)
     return frame.map_partitions(_without_codes, words, enforce_metadata=False) if words else frame
+
+
+def _require_same_columns(folder: Path) -> None:
+    """Dask goes by the first file, and would silently drop a column that only later ones have."""
+    from pyarrow.parquet import read_schema
+
+    first = None
+    for file in sorted(folder.rglob("*")):
+        is_hidden = any(own[0] in "._" for own in file.relative_to(folder).parts)
+        if file.suffix in (".parquet", ".parq", ".pq") and file.is_file() and not is_hidden:
+            try:
+                names = {own for own in read_schema(file).names if not own.startswith("__")}
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"Cannot read {file}: {error}") from error
+            first = first or (file, names)
+            if odd := sorted(names ^ first[1]):
+                raise InputError(f"Only one of {first[0]} and {file} has {listing(odd)}.")
 
 
 def _read_bytes(file: Path) -> bytes:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from altmin.core.arrays import FloatArray
+from altmin.core.chunks import is_lazy
 from altmin.core.errors import InputError
 from altmin.io import cells
 from altmin.io.labels import label_text
@@ -36,6 +37,10 @@ def as_frame(table: object) -> pd.DataFrame | None:
         return pd.DataFrame(table)
     if isinstance(table, np.ndarray | list | tuple):
         return None
+    if is_lazy(table) and not hasattr(table, "chunks"):
+        from altmin.io.lazy_table import LazyTable
+
+        return pd.DataFrame(LazyTable(table).gathered("Reading a Dask table whole", 2))
     import narwhals
 
     frame: Any = narwhals.from_native(table, pass_through=True)

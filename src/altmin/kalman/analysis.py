@@ -37,6 +37,10 @@ def read_model(path: Path) -> tuple[StateSpace, Any]:
         )
     if absent := [name for name in known if known[name] is MISSING and name not in entries]:
         raise InputError(f"{path} lacks {listing(absent)}.")
+    if quoted := [
+        name for name in known if known[name] is MISSING and isinstance(entries[name], str)
+    ]:
+        raise InputError(f"In {path}, {listing(quoted)} must be numbers, without quotes.")
     return StateSpace(**entries), free
 
 
@@ -112,7 +116,8 @@ class Timeline:
         self, model: StructuralFit | StateSpace, steps: int | None, level: float
     ) -> pd.DataFrame:
         """With inputs, the steps to forecast are rows at the end that have inputs and no values."""
-        past, inputs = self.past().values, None
+        past = self.past().values
+        inputs: Any = None
         if self.inputs is not None:
             if not 0 < (steps := steps or self.n_future) <= self.n_future:
                 raise InputError(
@@ -120,6 +125,8 @@ class Timeline:
                     "rows that have them, and no values."
                 )
             inputs = self.inputs.iloc[: len(past) + steps]
+            # The forecast's own times are computed, so fractions would differ by rounding.
+            inputs = inputs.to_numpy() if inputs.index.dtype.kind == "f" else inputs
         elif steps is None:
             raise InputError("Say how far to forecast, with --steps.")
         role = "regressors" if isinstance(model, StructuralFit) else "controls"

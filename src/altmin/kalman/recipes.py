@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.errors import InputError, require_choice, require_count
+from altmin.core.resources import require_memory
 from altmin.kalman.model import StateSpace
 
 #: For each trend, its states, and those of them that have noise.
@@ -73,6 +74,7 @@ class Recipe:
                 abs(cycle * period - round(cycle * period)) < 1e-9 for cycle in taken
             )
             count = int(min(period // 2, period if is_free else self.harmonics or _HARMONICS))
+            require_memory(400.0 * count**2, f"A season of {count:,} waves")
             cycles = [
                 k / period for k in range(1, count + 1) if not np.isclose(k / period, taken).any()
             ]

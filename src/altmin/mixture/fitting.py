@@ -109,8 +109,11 @@ def fit(
     redundancy = Redundancy.none(whole) if is_whole else Redundancy.of(whole, linear=linear)
     training = whole if redundancy.kept.all() else whole.mapped(redundancy.reduced)
     options = tried, [own.code for own in structures], fixed, known, belief is None, criterion
+    held = [getattr(start, name).tolist() for name in fixed]
     saver = Checkpoint(
-        checkpoint, "a mixture", lambda: (training.rows.count, training.centre.tolist(), options)
+        checkpoint,
+        "a mixture",
+        lambda: (training.rows.count, training.centre.tolist(), options, held, prepared.names),
     )
     job = _Job(
         training, belief, fixed, n_starts, seed, saver.watching(controls, _packed), batch_size

@@ -8,6 +8,7 @@ import pandas as pd
 
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.errors import InputError, listing
+from altmin.core.resources import require_memory
 from altmin.io.cells import parse_dates
 from altmin.io.labels import label_texts, plain_name
 from altmin.spatial.network import Network
@@ -55,6 +56,8 @@ def years_of(data: Observations) -> FloatArray | None:
         return np.asarray(times - 1970.0)
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
+    elif isinstance(times.dtype, pd.ArrowDtype) and times.dtype.kind == "M":
+        times = pd.DatetimeIndex(times.tolist())
     elif times.dtype.kind == "O":
         times = pd.Index(parse_dates(pd.Series(label_texts(times))))
     if not isinstance(times, pd.DatetimeIndex) or times.hasnans:
@@ -72,6 +75,10 @@ class TimeTerms:
 
     @classmethod
     def of(cls, data: Observations, harmonics: int, trend: bool) -> Self:
+        require_memory(
+            64.0 * harmonics * (len(data.values) + harmonics),
+            f"A mean with {harmonics:,} harmonics",
+        )
         raw = cls(harmonics, trend, (0.0,) * (2 * harmonics + trend)).at(data)
         return cls(harmonics, trend, tuple(raw.mean(axis=0).tolist()))
 
