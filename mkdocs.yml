@@ -22,6 +22,7 @@ nav:
       - files.md
       - convergence.md
       - large.md
+      - estimators.md
       - peers.md
   - Reference:
       - api.md

@@ -235,3 +235,18 @@ def test_any_series_in_gives_a_series_out(series):
     model = completion.fit(RATINGS, rank=2, regularization=1.0)
     found = model.predict(series([1, 2]), series([4, 5]))
     assert (type(found), found.name) == (pd.Series, "prediction")
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_of_weights_is_not_a_variable(rng, library):
+    table = library.DataFrame({"x": rng.standard_normal(30), "w": rng.random(30) + 1})
+    model = mixture.fit(table, 1, sample_weight=table["w"])
+    assert_allclose(model.means, [[np.average(table["x"], weights=table["w"])]])
+
+
+def test_accents_match_in_either_unicode_form(rng):
+    table = pd.DataFrame(rng.standard_normal((30, 2)), columns=["K\u00f6ln", "Bonn"])
+    model = mixture.fit(table, 1)
+    assert_allclose(
+        model.logpdf(table.set_axis(["Ko\u0308ln", "Bonn"], axis=1)), model.logpdf(table)
+    )

@@ -25,7 +25,7 @@ INTERNAL = {
     "Numerical": "built feasible",
     "ProximalGradient": "built feasible",
     "completion.Model": "lists names_in pairs_in ratings_in scores",
-    "kalman.StateSpace": "checked_inputs lengths stationary task",
+    "kalman.StateSpace": "checked_inputs description lengths stationary task",
     "mixture.Model": "is_diagonal measurements",
     "mixture.Prior": "added_to",
     "SampleFit": "errors",
@@ -111,7 +111,7 @@ def public_names(package):
 
 
 def test_reference_has_every_public_name():
-    assert not set(public_names(altmin)) - reference().keys()
+    assert not {*public_names(altmin), *public_names(altmin.estimators)} - reference().keys()
 
 
 @pytest.mark.parametrize(

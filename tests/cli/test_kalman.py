@@ -128,3 +128,13 @@ def test_failures(run, text, line, message):
     Path("s.csv").write_text(text)
     result = run(line)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_inputs_follow_fractional_times(tmp_path, rng):
+    push = rng.standard_normal(30)
+    values = np.where(np.arange(30) < 27, 3 * push + 1e-3 * rng.standard_normal(30), np.nan)
+    file = tmp_path / "series.csv"
+    pd.DataFrame({"time": np.arange(30) / 10, "v": values, "u": push}).to_csv(file, index=False)
+    result = CliRunner().invoke(app, ["kalman", "forecast", str(file), "--regressors", "u"])
+    forecast = pd.read_csv(io.StringIO(result.stdout)).iloc[:, 1]
+    np.testing.assert_allclose(forecast, 3 * push[27:], atol=0.01)

@@ -22,6 +22,7 @@ import altmin
 from altmin import completion, kalman, mixture, spatial
 from altmin.cli.app import app
 from altmin.completion import spread_ratings
+from altmin.io.reader import read_folder
 from altmin.mixture import spread
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -330,3 +331,18 @@ def test_the_commands_read_folders(client, points, ratings, tmp_path, monkeypatc
     assert (
         "pip install 'altmin[dask]'" in CliRunner().invoke(app, ["mixture", "fit", "points"]).stderr
     )
+
+
+def test_a_checkpoint_refuses_the_same_values_on_other_pairs(ratings, tmp_path, rng):
+    options = {"rank": 2, "implicit": False, "checkpoint": tmp_path / "state.npz"}
+    completion.fit(ratings, **options)
+    name = ratings.columns[2]
+    with pytest.raises(altmin.InputError, match="not a checkpoint of this fit"):
+        completion.fit(ratings.assign(**{name: rng.permutation(ratings[name])}), **options)
+
+
+def test_a_column_in_only_some_parts_is_named(tmp_path):
+    pd.DataFrame({"a": [1.0]}).to_parquet(tmp_path / "1.parquet")
+    pd.DataFrame({"a": [1.0], "b": [2.0]}).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(altmin.InputError, match="has 'b'"):
+        read_folder(tmp_path, ())

@@ -1,4 +1,5 @@
 import gstools
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -258,3 +259,26 @@ def test_a_short_record_is_filled_as_well_with_seasonal_options(options):
         for given in ({}, options)
     )
     assert structured < 1.25 * plain
+
+
+def test_the_order_of_the_times_does_not_change_the_fills(rng):
+    values, points, _ = textbook.network(gaps=0.1)
+    model, order = spatial.fit(values, points), rng.permutation(len(values))
+    filled, std = model.impute(values, return_std=True)
+    shuffled = model.impute(values[order], return_std=True)
+    np.testing.assert_allclose(shuffled, [filled[order], std[order]], atol=1e-8)
+
+
+def test_swapped_longitude_and_latitude_are_noticed():
+    values, points, _ = textbook.network()
+    model = spatial.fit(values, pd.DataFrame(points + np.array([0, 45]), columns=["lon", "lat"]))
+    model.predict(values, {"lon": [5], "lat": [50]})
+    with pytest.warns(altmin.DataWarning, match="swapped"):
+        model.predict(values, {"lon": [50], "lat": [5]})
+
+
+def test_a_model_that_joblib_maps_from_disk_finds_its_band(tmp_path):
+    values, points, _ = textbook.network()
+    joblib.dump(model := spatial.fit(values, points), tmp_path / "model")
+    band = joblib.load(tmp_path / "model", mmap_mode="r").curve_band([1])
+    np.testing.assert_allclose(band, model.curve_band([1]))

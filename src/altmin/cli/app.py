@@ -50,8 +50,9 @@ def demo(
     result = demo.run(out, seed)
     print(result.model.summary())
     print(
-        f"\nThe true nugget is {demo.TRUE_NUGGET}. At every pair of sites, the fitted curve is "
-        f"within {result.error:.1%} of the variance\nof the true one: see {result.figure}."
+        f"\nAt every pair of sites, the fitted curve is within {result.error:.1%} of the variance "
+        f"of the true one:\nsee {result.figure}. The true nugget is {demo.TRUE_NUGGET}; a fitted "
+        "one also holds the variation\nover distances shorter than any between the sites."
         "\n\nThe two input files show the formats. To fit them yourself:"
         f"\n  altmin spatial fit {result.observations} --sites {result.sites}"
     )

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli.options import with_options
-from altmin.cli.running import interruptible
 from altmin.core.chunks import require_dask
 from altmin.core.errors import InputError, warn
 
@@ -48,8 +47,7 @@ def joined(given: dict[str, Any]) -> Iterator[None]:
     from altmin.core.cluster import local_client
 
     try:
-        with interruptible():
-            client = Client(address, timeout=10) if workers is None else local_client(workers)
+        client = Client(address, timeout=10) if workers is None else local_client(workers)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler: {error}") from error
     with client:
@@ -59,10 +57,6 @@ def joined(given: dict[str, Any]) -> Iterator[None]:
             warn(f"The cluster at {address} has no workers. Waiting for one.", UserWarning)
         try:
             yield
-        except KeyboardInterrupt:
-            # Unfinished files are gone by now, and an orderly close would wait for running tasks.
-            with interruptible():
-                signal.raise_signal(signal.SIGINT)
         except (CancelledError, KilledWorker) as error:
             raise InputError(
                 "The cluster went away, or its workers kept dying, which is most often for lack of "

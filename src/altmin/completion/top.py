@@ -61,16 +61,8 @@ def best(
         step = max(2**27 // max(items.factors.size, 1), 1)
         for start in range(first, end, step):
             own = slice(start * lanes, min(start + step, end) * lanes)
-            _best(
-                items,
-                factors,
-                users[own],
-                seen.starts,
-                seen.columns,
-                space,
-                found[own],
-                scores[own],
-            )
+            lists = found[own], scores[own]
+            _best(items, factors, users[own], seen.starts, seen.columns, space, *lists)
 
     if found.size:
         in_parts(task, -(-len(users) // lanes), len(users) * (items.factors.size + 500) / 8)

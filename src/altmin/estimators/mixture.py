@@ -17,10 +17,10 @@ from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.errors import InputError, require_choice, require_count
 from altmin.estimators.base import Estimator, quiet_mixture, seed_of
-from altmin.estimators.ridge import with_ridge
 from altmin.estimators.shapes import COVARIANCE_TYPES, compact, expanded
 from altmin.estimators.starts import INIT_PARAMS, starts
 from altmin.mixture import Model
+from altmin.mixture.ridge import with_ridge
 from altmin.mixture.structures import Structure
 
 #: The most trial runs that the search makes by itself. Asking for more must never give fewer.

@@ -70,7 +70,11 @@ def parse_numbers(cells: pa.Array, decimal: str) -> FloatArray:
 
 def _plain_numbers(cells: pa.Array) -> FloatArray | None:
     """If all are numbers as programs write them, Arrow reads them five times sooner."""
-    texts = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
+    is_absent = np.asarray(pc.is_in(cells, pa.array(["", "NA"], cells.type)))
+    # In older releases of Arrow, `if_else` corrupts a slice of texts.
+    texts = (
+        cells.take(pa.array(np.arange(len(cells)), mask=is_absent)) if is_absent.any() else cells
+    )
     try:
         # A cast is slow to fail, so a few cells go first.
         pc.cast(texts[:50], pa.float64())

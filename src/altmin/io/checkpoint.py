@@ -26,6 +26,8 @@ class Checkpoint:
         self.saved: Saved | None = None
         if path is None:
             return
+        if not isinstance(path, str | PathLike):
+            raise InputError(f"`checkpoint` is {path!r}, but must be the name of a file.")
         check_outputs([Path(path)], [])
         self._job = json.dumps(job(), default=repr)
         if Path(path).exists():

@@ -8,6 +8,7 @@ import pandas as pd
 from altmin.core.chunks import is_lazy
 from altmin.core.errors import InputError
 from altmin.io.measurements import Measurements
+from altmin.io.tables import as_series
 from altmin.mixture.inputs import require_precision, row_labels, row_weights, used_rows
 from altmin.mixture.model import Model
 from altmin.mixture.training import Training
@@ -38,7 +39,9 @@ class Prepared:
         def measure(rows: Any) -> Measurements:
             if columns is None and isinstance(start, Model) and start.columns is not None:
                 return start.measurements(rows)
-            roles = [one for one in (sample_weight, start) if isinstance(one, str | pd.Series)]
+            roles = [
+                one if isinstance(one, str) else as_series(one) for one in (sample_weight, start)
+            ]
             return Measurements.of(rows, columns, apart=roles)
 
         source = None

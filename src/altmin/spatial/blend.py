@@ -74,7 +74,11 @@ def complete(model: FloatArray, residuals: FloatArray, seed: int) -> tuple[Float
     The variances are scaled to match the errors at those cells.
     """
     observed = ~np.isnan(residuals)
-    hidden = observed & (np.random.default_rng(seed).random(observed.shape) < 0.1)
+    rng = np.random.default_rng(seed)
+    draws = rng.random(observed.shape)
+    # Ranking the rows by their values holds out the same cells in any order of the rows.
+    ranks = np.argsort(np.argsort(np.nan_to_num(residuals) @ rng.random(observed.shape[1])))
+    hidden = observed & (draws < 0.1)[ranks]
     weight, start, inflation = 1.0, model, 1.0
     if np.count_nonzero(hidden) >= _LEAST_HELD_OUT:
         rows, least = GappyRows(observed & ~hidden), np.inf

@@ -54,7 +54,10 @@ class FlexibleBasis:
         )
         self._rates = scales[0] ** -2.0 * 2 ** (np.arange(-n_hidden, len(scales)) / _PER_HALVING)
         self._shown = np.r_[0, n_hidden + 1 : len(self._rates) + 1]
-        self._terms = np.zeros((len(self._rates) + 1, len(sq_distances)))
+
+    def _space(self) -> FloatArray:
+        """For one row of every term."""
+        return np.zeros((len(self._rates) + 1, len(self._sq_distances)))
 
     def __len__(self) -> int:
         return len(self.scales) + 2
@@ -91,24 +94,24 @@ class FlexibleBasis:
 
     def combine(self, coefficients: FloatArray) -> FloatArray:
         matrix = np.empty_like(self._sq_distances)
-        weights = np.zeros(len(self._terms))
+        weights = np.zeros(len(self._rates) + 1)
         weights[self._shown] = coefficients[:-1]
-        _combine(self._sq_distances, self._rates, self._terms, weights, matrix)
+        _combine(self._sq_distances, self._rates, self._space(), weights, matrix)
         matrix.flat[:: len(matrix) + 1] += coefficients[-1]
         return mirror_lower(matrix)
 
     def traces(self, matrix: FloatArray) -> FloatArray:
-        traces = np.zeros(len(self._terms))
+        traces = np.zeros(len(self._rates) + 1)
         pairs = np.empty(len(matrix))
-        _add_pair_sums(self._sq_distances, self._rates, self._terms, matrix, pairs, traces)
+        _add_pair_sums(self._sq_distances, self._rates, self._space(), matrix, pairs, traces)
         return np.asarray(np.append(traces[self._shown], 0.0) + np.trace(matrix))
 
     def apply(self, rows: FloatArray) -> FloatArray:
         images = np.empty((len(rows), len(self), rows.shape[1]))
-        by_site = np.empty((rows.shape[1], len(self._terms), len(rows)))
-        _multiply(self._sq_distances, self._rates, self._terms, rows.T.copy(), by_site)
+        by_site = np.empty((rows.shape[1], len(self._rates) + 1, len(rows)))
+        _multiply(self._sq_distances, self._rates, self._space(), rows.T.copy(), by_site)
         # The kernel's terms are each less one.
-        by_site = by_site if len(self._shown) == len(self._terms) else by_site[:, self._shown]
+        by_site = by_site if len(self._shown) > len(self._rates) else by_site[:, self._shown]
         np.add(by_site.transpose(2, 1, 0), rows.sum(axis=1)[:, None, None], out=images[:, :-1])
         images[:, -1] = rows
         return images

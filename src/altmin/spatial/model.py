@@ -173,6 +173,7 @@ class Model(Summarised):
             results = LazyTable(places).rowwise(partial(self._kriged, applied, return_std), axis=1)
         else:
             targets = self._targets(places)
+            targets.warn_if_swapped(self.network)
             results = applied.data.tabulate(applied.predict(targets, return_std), targets)
         return labelled.at_places(results, applied.data.time_labels, form, observations)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
 from altmin.core.arrays import FloatArray, IntArray
-from altmin.core.errors import InputError, listing
+from altmin.core.errors import DataWarning, InputError, listing, warn
 
 EARTH_RADIUS_KM = 6371.0
 
@@ -46,6 +46,24 @@ class Network:
                 raise InputError(
                     f"At site {listing(self.names[np.flatnonzero(where)])}, {fault}{stop}"
                 )
+
+    def warn_if_swapped(self, fitted: "Network") -> None:
+        """Far from the `fitted` sites a prediction is the mean, which can pass for a result."""
+        least, most = fitted.coordinates.min(axis=0), fitted.coordinates.max(axis=0)
+
+        def are_near(places: FloatArray) -> Any:
+            return (np.abs(places - (least + most) / 2) <= most - least).all(axis=1)
+
+        if (
+            self.geographic
+            and len(self)
+            and not are_near(self.coordinates).any()
+            and are_near(self.coordinates[:, ::-1]).all()
+        ):
+            warn(
+                "The new sites are far from the network. Are longitude and latitude swapped?",
+                DataWarning,
+            )
 
     def __len__(self) -> int:
         return len(self.coordinates)
