@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from scipy.special import gamma, kv
 
 import altmin
 from altmin import InputError, spatial
 from altmin.experiments.reference import CASES, SITES
+from altmin.spatial.curves import Matern
 
 import textbook
 from textbook import relative_error
@@ -234,3 +236,11 @@ def test_yearly_rows_take_a_trend_but_no_harmonics():
         spatial.fit(
             observations.set_axis(pd.date_range("1950", periods=60, freq="YS")), sites, harmonics=1
         )
+
+
+@pytest.mark.parametrize("nu", [0.1, 0.5, 2.5, 20])
+def test_the_matern_curve_at_many_distances_equals_its_formula(nu):
+    h = np.geomspace(1e-4, 30, 50_000)
+    x = np.sqrt(nu) * h
+    expected = 2 ** (1 - nu) / gamma(nu) * x**nu * kv(nu, x)
+    np.testing.assert_allclose(Matern(1, 1, nu)(np.r_[0, h]), np.r_[1, expected], rtol=1e-12)

@@ -1,22 +1,43 @@
 """Kernels over a run of gap patterns, each with a block of one symmetric matrix.
 
 Pattern g has the block at the rows and columns `columns[starts[g]:starts[g + 1]]`. `inverses`
-holds the inverse blocks, K, end to end. Sums fill the lower triangle of `total` alone.
+holds the inverse blocks, K, end to end. Sums fill the lower triangle of `total` alone. An unsigned
+index spares the test for a negative one.
 """
 
 import math
 
 import numpy as np
 
+from altmin.core import lanes
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.cholesky import mirror_lower
-from altmin.core.jit import fortran_routine, kernel
+from altmin.core.jit import fortran_routine, kernel, lean_kernel
+from altmin.core.lanes import SHORT
+from altmin.core.small_inverses import ROWS, invert_lanes
 
 _potrf = fortran_routine("lapack", "dpotrf")
 _potri = fortran_routine("lapack", "dpotri")
 _gemm = fortran_routine("blas", "dgemm")
 # Fortran's upper triangle is the lower one of a C array.
 _UPPER, _PLAIN = ord("U"), ord("N")
+_LARGEST_IN_LANES = 200
+
+
+def invert(
+    matrix: FloatArray, columns: IntArray, starts: IntArray, counts: FloatArray, out: FloatArray
+) -> float:
+    """Fill `out` with the inverses, and return Σ count · log det block."""
+    order = -(-int(np.diff(starts).max()) // ROWS) * ROWS
+    if order <= _LARGEST_IN_LANES and len(counts) > SHORT / 2:
+        # An odd width keeps the rows apart in the cache.
+        work = lanes.aligned_zeros(2 * order + 1, order + 1, width=SHORT)
+        logdet = _invert_small(matrix, columns, starts, counts, out, work)
+    else:
+        logdet = _invert_large(matrix, columns, starts, counts, out, np.zeros(1, np.intp))
+    if not math.isfinite(logdet):
+        raise np.linalg.LinAlgError("The matrix is too near to singular.")
+    return logdet
 
 
 @kernel
@@ -24,7 +45,7 @@ def _gather(matrix: FloatArray, index: IntArray, block: FloatArray) -> None:
     for i in range(len(index)):
         row = matrix[index[i]]
         for j in range(i + 1):
-            block[i, j] = row[index[j]]
+            block[i, j] = row[np.uintp(index[j])]
 
 
 @kernel
@@ -33,11 +54,48 @@ def _scatter(weight: float, block: FloatArray, index: IntArray, total: FloatArra
         row = total[index[i]]
         for j in range(i + 1):
             # Both halves: the rounding errors of a product cancel only together.
-            row[index[j]] += weight / 2 * (block[i, j] + block[j, i])
+            row[np.uintp(index[j])] += weight / 2 * (block[i, j] + block[j, i])
+
+
+@lean_kernel
+def _invert_small(
+    matrix: FloatArray,
+    columns: IntArray,
+    starts: IntArray,
+    counts: FloatArray,
+    inverses: FloatArray,
+    work: FloatArray,
+) -> float:
+    """Each eight are padded with the identity to one order. Neighbours have similar ones."""
+    logdet, offset = 0.0, 0
+    for first in range(0, len(counts), SHORT):
+        n_lanes, order = min(SHORT, len(counts) - first), 0
+        for g in range(first, first + n_lanes):
+            order = max(order, -((starts[g] - starts[g + 1]) // ROWS) * ROWS)
+        for i in range(order):
+            for j in range(i + 1):
+                lanes.store(work, (i, j), lanes.filled_short((i == j) * 1.0))
+        for lane in range(n_lanes):
+            index = columns[starts[first + lane] : starts[first + lane + 1]]
+            for i in range(len(index)):
+                row = matrix[index[i]]
+                for j in range(i + 1):
+                    work[i, j, lane] = row[np.uintp(index[j])]
+        invert_lanes(work, order)
+        for lane in range(n_lanes):
+            k = starts[first + lane + 1] - starts[first + lane]
+            for i in range(k):
+                logdet -= 2 * counts[first + lane] * math.log(work[2 * order, i, lane])
+                for j in range(i + 1):
+                    entry = work[i, j, lane]
+                    inverses[np.uintp(offset + i * k + j)] = entry
+                    inverses[np.uintp(offset + j * k + i)] = entry
+            offset += k * k
+    return logdet
 
 
 @kernel
-def invert(
+def _invert_large(
     matrix: FloatArray,
     columns: IntArray,
     starts: IntArray,
@@ -45,7 +103,6 @@ def invert(
     inverses: FloatArray,
     failed: IntArray,
 ) -> float:
-    """Fill `inverses`, and return Σ count · log det block, or NaN if a block is indefinite."""
     logdet, offset = 0.0, 0
     for g in range(len(counts)):
         index = columns[starts[g] : starts[g + 1]]

@@ -52,6 +52,10 @@ class Cholesky:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         self.logdet = 2 * float(np.log(self._lower.diagonal()).sum())
 
+    def rows(self) -> FloatArray:
+        """A copy of Lᵀ."""
+        return np.array(self._lower.T)
+
     @cached_property
     def _inverse_lower(self) -> FloatArray:
         return np.asarray(lapack.dtrtri(self._lower, lower=1)[0])

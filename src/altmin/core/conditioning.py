@@ -53,13 +53,12 @@ class Conditioner:
 
         #: Σ log det Ω_oo over the replicates.
         self.logdet = self._n_full * cholesky.logdet
-        kept = 0
+        # One large array gets huge pages, where several small ones would fault page by page.
+        space = np.empty(min(sum(run.n_entries for run in self._runs), KEPT_BYTES // 8))
         for run in self._runs:
-            inverses, logdet = self._invert(run)
-            self.logdet += logdet
-            kept += inverses.nbytes
-            if kept <= KEPT_BYTES:
-                run.inverses = inverses
+            if run.n_entries <= len(space):
+                run.inverses, space = space[: run.n_entries], space[run.n_entries :]
+            self.logdet += self._invert(run)[1]
 
     def whiten(self, rows: FloatArray) -> FloatArray:
         """LᵀQz for each row z, whose squared length is z_oᵀΩ_oo⁻¹z_o. Overwrites `rows`."""
@@ -159,11 +158,8 @@ class Conditioner:
 
     def _invert(self, run: _Run) -> tuple[FloatArray, float]:
         matrix = self._cholesky.inverse if run.by_gaps else self._cholesky.matrix
-        inverses, failed = np.empty(run.n_entries), np.zeros(1, dtype=np.intp)
-        logdet = blocks.invert(matrix, self._columns, run.starts, run.counts, inverses, failed)
-        if np.isnan(logdet):
-            raise np.linalg.LinAlgError("The matrix is too near to singular.")
-        return inverses, logdet
+        inverses = np.empty(run.n_entries) if run.inverses is None else run.inverses
+        return inverses, blocks.invert(matrix, self._columns, run.starts, run.counts, inverses)
 
     def _inverses(self, run: _Run) -> FloatArray:
         return self._invert(run)[0] if run.inverses is None else run.inverses

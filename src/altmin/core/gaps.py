@@ -85,7 +85,8 @@ class Replicates:
             rows, observed = rows[used], observed[used]
         grouped, order = Patterns.of(observed)
         cells, firsts, counts = grouped.observed, grouped.row_starts, np.diff(grouped.row_starts)
-        values = np.where(observed, rows, 0.0)[order]
+        values = rows[order]
+        np.putmask(values, np.isnan(values), 0.0)
         loadings = np.ones(len(values))
 
         # A pattern with k cells needs only k + 1 rows: its mean, and a factor of its scatter.
@@ -100,7 +101,7 @@ class Replicates:
             values[first:cut, cells[g]] = np.vstack([loadings[first] * mean, factor])
             n_rows[g], keep[cut:end] = needed[g], False
         patterns = Patterns(cells, grouped.counts, starts_of(n_rows))
-        return cls(values[keep], loadings[keep], patterns)
+        return cls(values if keep.all() else values[keep], loadings[keep], patterns)
 
     @property
     def count(self) -> float:

@@ -61,4 +61,7 @@ def floored_inverse(matrix: FloatArray, floor: float) -> FloatArray:
 
 
 def least_eigenvalue(matrix: FloatArray) -> float:
-    return float(np.linalg.eigvalsh(matrix)[0])
+    """By SciPy's LAPACK, as its callers' other work is."""
+    from scipy.linalg import lapack
+
+    return float(lapack.dsyevd(matrix, compute_v=0, lower=1)[0][0])

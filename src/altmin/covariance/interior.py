@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from altmin.core.arrays import FloatArray
-from altmin.core.cholesky import Cholesky
+from altmin.core.cholesky import Cholesky, gram, product
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
 from altmin.core.symmetric import least_eigenvalue
@@ -32,10 +31,10 @@ class Block(NamedTuple):
         return self.offset + self.change(x)
 
     def change(self, step: FloatArray) -> FloatArray:
-        return (step @ self.slopes.reshape(len(step), -1)).reshape(self.offset.shape)
+        return product(step[None], self.slopes.reshape(len(step), -1)).reshape(self.offset.shape)
 
     def traces(self, matrix: FloatArray) -> FloatArray:
-        return self.slopes.reshape(len(self.slopes), -1) @ matrix.ravel()
+        return product(self.slopes.reshape(len(self.slopes), -1), matrix.reshape(-1, 1))[:, 0]
 
 
 def bound_blocks(lower: FloatArray) -> list[Block]:
@@ -59,24 +58,28 @@ class _Whitened:
     """A block and its dual Z, in the coordinates where the block is the identity."""
 
     def __init__(self, block: Block, x: FloatArray, dual_root: FloatArray | float) -> None:
-        lower, failed = lapack.dpotrf(block.at(x), lower=1)
-        if failed:
-            raise np.linalg.LinAlgError("The point is not strictly feasible.")
-        self.logdet = 2 * float(np.log(lower.diagonal()).sum())
-        self.inverse = lapack.dtrtri(lower, lower=1)[0]
-        self.identity = np.eye(len(lower))
-        self.block = Block(self.identity, self.inverse @ block.slopes @ self.inverse.T)
+        self._factor = factor = Cholesky(block.at(x))
+        self.logdet, self.identity = factor.logdet, np.eye(len(block.offset))
+        slopes = block.slopes.copy()
+        for slope in slopes:
+            slope[...] = factor.congruence(slope, inverse=True, transpose=False)
+        self.block = Block(self.identity, slopes)
         # Carrying Z as a factor keeps its small eigenvalues accurate.
-        root = dual_root * self.identity if isinstance(dual_root, float) else lower.T @ dual_root
-        self.dual = root @ root.T
+        root = (
+            dual_root * self.identity
+            if isinstance(dual_root, float)
+            else factor.apply(dual_root, inverse=False, transpose=True)
+        )
+        self.dual = gram(root)
         self._dual_factor = Cholesky(self.dual)
-        weighted = (self.block.slopes @ root).reshape(len(x), -1)
-        self.schur = weighted @ weighted.T
+        rows = slopes.reshape(-1, len(root)).copy()
+        weighted = self._dual_factor.apply(rows, inverse=False, transpose=True)
+        self.schur = gram(weighted.reshape(len(x), -1).T)
 
     def changes(self, step: FloatArray, aim: FloatArray) -> tuple[FloatArray, FloatArray]:
         """How the block and its dual move, for their product to become `aim`."""
         primal = self.block.change(step)
-        return primal, aim - self.dual - _symmetric(primal @ self.dual)
+        return primal, aim - self.dual - _symmetric(product(primal, self.dual))
 
     def reach(self, primal: FloatArray, dual: FloatArray) -> float:
         """The inverse of the longest step that keeps both semidefinite."""
@@ -84,7 +87,9 @@ class _Whitened:
         return -min(least_eigenvalue(primal), least_eigenvalue(scaled))
 
     def moved_root(self, dual_change: FloatArray) -> FloatArray:
-        return np.asarray(self.inverse.T @ np.linalg.cholesky(self.dual + dual_change))
+        """Rows R with RᵀR the moved dual, in the block's own coordinates."""
+        rows = Cholesky(self.dual + dual_change).rows()
+        return self._factor.apply(rows, inverse=True, transpose=True)
 
 
 class Iterate:
@@ -143,7 +148,8 @@ class InteriorPoint:
         if self.quadratic:
             share = 1.0 if length > 0.2 else length
             aims = [
-                aim - share * _symmetric(a @ b) for aim, (a, b) in zip(aims, predicted, strict=True)
+                aim - share * _symmetric(product(a, b))
+                for aim, (a, b) in zip(aims, predicted, strict=True)
             ]
         step, changes, length = last.direction(aims)
         allowed = last.barrier(weight) + 1e-13 * (abs(last.local.value) + last.local.scale)

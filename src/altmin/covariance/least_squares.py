@@ -84,7 +84,7 @@ def _spectral_program(
     gradient, flat = np.eye(m + 1)[m], np.zeros((m + 1, m + 1))
 
     def local(x: FloatArray) -> Local:
-        return Local(x[m], gradient, flat, norm(x[:m])[0], max(x[m], floor))
+        return Local(x[m], gradient, flat, norm.spectral_value(x[:m]), max(x[m], floor))
 
     height = 1.5 * norm(start)[0] + floor
     best, convergence = InteriorPoint(local, lifted).minimise(

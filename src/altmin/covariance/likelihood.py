@@ -95,5 +95,6 @@ class Evaluation:
             mean = design @ self.mean_coefficients
             if self._likelihood.reml:
                 self._whitened_mean_covariance = product(whitened.T, information.inverse @ whitened)
-        self._residuals = self._conditioner.whiten(data.values - data.loadings[:, None] * mean)
+        centred = np.multiply.outer(data.loadings, mean, out=self._residuals)
+        self._residuals = self._conditioner.whiten(np.subtract(data.values, centred, out=centred))
         return logdet

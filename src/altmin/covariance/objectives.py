@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import eigvalsh, lapack
 
 from altmin.core.arrays import EPSILON, FloatArray
 from altmin.core.errors import InputError
@@ -29,6 +29,10 @@ class Norm:
     sample: FloatArray
     operator: StoredBasis
     spectral: bool
+
+    def spectral_value(self, coefficients: FloatArray) -> float:
+        excess = self.operator.combine(coefficients) - self.sample
+        return float(np.abs(eigvalsh(excess, check_finite=False)).max())
 
     def __call__(self, coefficients: FloatArray) -> tuple[float, FloatArray]:
         """The norm, and a subgradient."""

@@ -1,45 +1,46 @@
 """Standard errors, from the exact expected information of the observed cells."""
 
+import math
+
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import Cholesky, product
+from altmin.core.conditioning import Conditioner
+from altmin.core.gaps import Patterns
 from altmin.core.resources import blas_threads_for
 from altmin.covariance.likelihood import Likelihood
+from altmin.covariance.operator import StoredBasis
 from altmin.covariance.results import Errors
 from altmin.covariance.span import Span
+
+_ENTRIES_AT_ONCE = 2**23
 
 
 def standard_errors(
     likelihood: Likelihood, span: Span, inner: FloatArray, to_given_mean: FloatArray
 ) -> Errors:
     """`to_given_mean` takes the coefficients of the likelihood's design to the user's."""
-    matrix = span.operator.combine(inner)
-    design = (
-        likelihood.design
-        if isinstance(likelihood.design, np.ndarray)
-        else np.empty((len(matrix), 0))
-    )
-    m, q = len(inner), design.shape[1]
-    # With K = L⁻¹FL⁻ᵀ and X whitened too, these sum tr(KₖKₗ), XᵀX, XᵀKₖX and XᵀKₖKₗX.
-    information, normal = np.zeros((m, m)), np.zeros((q, q))
-    first, second = np.zeros((m, q, q)), np.zeros((m * q, m * q))
-    patterns = likelihood.replicates.patterns
-    with blas_threads_for(len(matrix)):
-        for seen, count in zip(patterns.observed, patterns.counts, strict=True):
-            inverse = np.linalg.inv(np.linalg.cholesky(matrix[seen][:, seen]))
-            whitened = inverse @ span.operator.matrices[:, seen][:, :, seen] @ inverse.T
-            columns = inverse @ design[seen]
-            images = (columns.T @ whitened).reshape(m * q, len(inverse))
-            information += count * whitened.reshape(m, -1) @ whitened.reshape(m, -1).T
-            normal += count * columns.T @ columns
-            first += count * (images @ columns).reshape(m, q, q)
-            second += count * images @ images.T
-    mean_covariance = np.linalg.inv(normal)
-    unrestricted = information.diagonal().copy()
-    if likelihood.reml:
-        ratios = mean_covariance @ first
-        information += np.einsum("kij,lji->kl", ratios, ratios)
-        information -= 2 * np.einsum("ij,kilj->kl", mean_covariance, second.reshape(m, q, m, q))
+    matrices, patterns = span.operator.matrices, likelihood.replicates.patterns
+    m, n = matrices.shape[:2]
+    design = likelihood.design if isinstance(likelihood.design, np.ndarray) else np.empty((n, 0))
+    with blas_threads_for(n):
+        cholesky = Cholesky(span.operator.combine(inner))
+        conditioner = Conditioner(cholesky, patterns)
+        # With K = L⁻¹FL⁻ᵀ and X whitened too, these sum tr(ΠKₖΠKₗ), XᵀΠX and XᵀΠKₖΠX.
+        terms = np.array(
+            [cholesky.congruence(one.copy(), inverse=True, transpose=False) for one in matrices]
+        )
+        sums = np.array([conditioner.sandwich_sum(term) for term in terms])
+        information = sums.reshape(m, -1) @ terms.reshape(m, -1).T
+        columns = cholesky.apply(design.T.copy(), inverse=True, transpose=False)
+        mean_covariance = np.linalg.inv(columns @ conditioner.projector_sum() @ columns.T)
+        unrestricted = information.diagonal().copy()
+        if likelihood.reml and design.size:
+            ratios = mean_covariance @ (columns @ sums @ columns.T)
+            information += np.einsum("kij,lji->kl", ratios, ratios)
+            rows = (design @ np.linalg.cholesky(mean_covariance)).T
+            information -= 2 * _through_the_mean(cholesky, patterns, span.operator, rows)
 
     # A direction that the mean absorbs whole has no information, and an infinite error.
     scales = np.sqrt(unrestricted)
@@ -51,3 +52,22 @@ def standard_errors(
     )
     mean_variances = (to_given_mean @ mean_covariance @ to_given_mean.T).diagonal()
     return Errors(np.sqrt(variances).tolist(), np.sqrt(mean_variances).tolist())
+
+
+def _through_the_mean(
+    cholesky: Cholesky, patterns: Patterns, basis: StoredBasis, rows: FloatArray
+) -> FloatArray:
+    """Σ xᵀQFₖQFₗQx over the replicates and the `rows` x."""
+    total = np.zeros((len(basis.matrices),) * 2)
+    n_groups = math.ceil(len(patterns.counts) * len(total) * rows.size / _ENTRIES_AT_ONCE)
+    for group in filter(len, np.array_split(np.arange(len(patterns.counts)), n_groups)):
+        starts = np.arange(len(group) + 1) * len(rows)
+        own = Patterns(patterns.observed[group], patterns.counts[group], starts)
+        conditioner = Conditioner(cholesky, own)
+        whitened = conditioner.whiten(np.concatenate(np.sqrt(own.counts)[:, None, None] * rows))
+        weighted = cholesky.apply(whitened, inverse=True, transpose=True)
+        images = np.array(
+            [conditioner.whiten(product(weighted, term)).ravel() for term in basis.matrices]
+        )
+        total += images @ images.T
+    return total

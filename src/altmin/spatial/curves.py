@@ -11,6 +11,8 @@ from altmin.core.arrays import FloatArray
 from altmin.core.summary import figure
 from altmin.covariance.bases import spline
 
+_KNOT_SPACING = 2.0**-9
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianMixture:
@@ -117,8 +119,34 @@ class Matern(Parametric):
         nu = self.smoothness
         # Below the clip, Kᵥ could overflow, and ρ is 1 to rounding unless ν is small.
         x = np.clip(np.sqrt(nu) * h, 10 ** (-150 / max(nu, 1)), 1e6)
-        value = np.exp((1 - nu) * np.log(2) - gammaln(nu) + nu * np.log(x) - x) * kve(nu, x)
+        logs = np.log(np.where(h == 0, 1.0, x))
+        value = np.exp((1 - nu) * np.log(2) - gammaln(nu) + _log_bessel(nu, logs) - x)
         return np.asarray(np.where(h == 0, 1.0, np.minimum(value, 1.0)))
+
+
+def _log_bessel(nu: float, logs: FloatArray) -> FloatArray:
+    """log(xᵛeˣKᵥ(x)), from log x.
+
+    Kᵥ is slow, so for many x this is a cubic between knots, whose error is below 1e-12.
+    """
+
+    def exact(t: FloatArray) -> FloatArray:
+        return np.asarray(nu * t + np.log(kve(nu, np.exp(t))))
+
+    places = logs / _KNOT_SPACING
+    if not (places.size and 3 * np.ptp(places) + 10 < places.size):
+        return exact(logs)
+    knots = np.arange(np.floor(places.min()), np.floor(places.max()) + 2) * _KNOT_SPACING
+    values, x = exact(knots), np.exp(knots)
+    slopes = _KNOT_SPACING * x * (1 - kve(nu - 1, x) / kve(nu, x))
+    rise, before, after = np.diff(values), slopes[:-1], slopes[1:]
+    whole = np.floor(places)
+    k, part = (whole - whole.min()).astype(np.intp), places - whole
+    total = (before + after - 2 * rise)[k]
+    for coefficients in (3 * rise - 2 * before - after, before, values):
+        total *= part
+        total += coefficients[k]
+    return np.asarray(total)
 
 
 Curve = GaussianMixture | Polynomial | Parametric
