@@ -344,3 +344,27 @@ def test_dates_are_kept_and_continued_and_columns_match_by_name(rng, tmp_path):
 def test_bad_input_is_named(change, message):
     with pytest.raises(altmin.InputError, match=message):
         kalman.StateSpace(**LEVEL | change).filter([1, 2, 3])
+
+
+@pytest.mark.parametrize("method", ["filter", "smooth"])
+@pytest.mark.parametrize("start", ["diffuse", np.eye(2)], ids=["diffuse", "given"])
+@pytest.mark.parametrize("level", [0, 1e8])
+def test_many_short_series_equal_each_alone(rng, method, start, level):
+    model = kalman.StateSpace(
+        transition=[[1, 1], [0, 1]],
+        observation=[[1, 0], [1, 2]],
+        process_noise=[0.3, 0.1],
+        observation_noise=[[1, 0.4], [0.4, 2]],
+        control=[[1], [0.5]],
+        initial_mean=[level, 1],
+        initial_cov=start,
+    )
+    z, controls = level + rng.standard_normal((1500, 8, 2)), rng.standard_normal((8, 1))
+    z[:, 2, 0] = z[:, 5] = np.nan
+    run = getattr(model, method)
+    batch, slack = run(z, controls=controls), 1e-10 + 1e-14 * level
+    for k in (0, 1023, 1499):
+        alone = run(z[k], controls=controls)
+        np.testing.assert_allclose(batch.means[k], alone.means, rtol=0, atol=slack)
+        np.testing.assert_allclose(batch.covariances[k], alone.covariances)
+        assert batch.loglik[k] == pytest.approx(alone.loglik, abs=30 * slack)

@@ -12,6 +12,7 @@ from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.kalman import passes, records
 from altmin.kalman.records import Record, System
 from altmin.kalman.series import Series
+from altmin.kalman.superposition import superposed
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,9 @@ class Task:
         return logliks if self.series.ndim == 3 else float(logliks[0])
 
     def estimates(self, *, smoothed: bool, angles: Sequence[int] = ()) -> "Estimates":
-        record = self.run(records.SMOOTHED if smoothed else records.FILTERED)
+        wanted, (groups, owners) = records.SMOOTHED if smoothed else records.FILTERED, self._grouped
+        record = superposed(self.system, groups, wanted) if isinstance(owners, int) else None
+        record = record or self.run(wanted)
         for j in angles:
             record.means[..., j] = (record.means[..., j] + np.pi) % (2 * np.pi) - np.pi
         means = self.series.like_states(record.means, self.states)

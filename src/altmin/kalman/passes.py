@@ -24,12 +24,16 @@ def grouped(values: FloatArray, drifts: FloatArray, *, share: bool = True) -> tu
     """Series with the same gaps together, and for each series the group with its covariances."""
     count = len(values)
     if count > 1 and share:
-        patterns, order = Patterns.of(~np.isnan(values).reshape(count, -1))
+        observed = ~np.isnan(values).reshape(count, -1)
+        if (observed == observed[0]).all():
+            starts = np.append(np.arange(0, count, _LARGEST_GROUP), count)
+            return Groups(values, drifts, np.arange(count), starts), 0
+        patterns, order = Patterns.of(observed)
         if 2 * len(patterns.counts) <= count:
             starts = np.union1d(patterns.row_starts, np.arange(0, count, _LARGEST_GROUP))
             owners = np.empty(count, np.intp)
             owners[order] = owners_of(starts)
-            return Groups(values, drifts, order, starts), 0 if len(patterns.counts) == 1 else owners
+            return Groups(values, drifts, order, starts), owners
     return Groups(values, drifts, np.arange(count), np.arange(count + 1)), slice(None)
 
 
