@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
+from sklearn.linear_model import Lasso
 from sklearn.svm import SVC
 
 import altmin
@@ -366,7 +367,7 @@ def test_rounding_is_never_blamed(rng, kind):
         lambda u, v: np.vdot(m, m) + np.vdot(u @ v - 2 * m, u @ v),
     ):
         found = altmin.minimize(objective, start, updates).solution
-        again = altmin.minimize(objective, found, updates).solution
+        again = altmin.minimize(objective, found, updates, max_sweeps=500).solution
         assert_allclose(again["u"] @ again["v"], m, atol=1e-4)
 
 
@@ -391,8 +392,9 @@ def test_pair_steps_stay_on_the_simplex(rng):
     assert result.solution["w"].sum() == pytest.approx(1, abs=1e-9)
 
 
+@pytest.mark.parametrize("offset", [0, 1e6])
 @pytest.mark.parametrize("seed", range(12))
-def test_a_constraint_that_updates_only_preserve_is_kept(seed):
+def test_a_constraint_that_updates_only_preserve_is_kept(seed, offset):
     rng = np.random.default_rng(seed)
     y = np.repeat([1.0, -1.0], 6)
     features = rng.standard_normal((12, 3)) + y[:, None] / 2
@@ -410,7 +412,7 @@ def test_a_constraint_that_updates_only_preserve_is_kept(seed):
         return np.clip(y * signed, 0, tops)
 
     result = altmin.minimize(
-        lambda alpha: (y * alpha) @ kernel @ (y * alpha) / 2 - alpha.sum(),
+        lambda alpha: (y * alpha) @ kernel @ (y * alpha) / 2 - alpha.sum() + offset,
         {"alpha": np.zeros(12)},
         {"alpha": pair_steps},
     )
@@ -441,3 +443,25 @@ def test_other_labels_are_named():
             {"x": pd.Series(1.0, ["a", "b"])},
             {"x": lambda x: pd.Series(0.0, ["a", "c"])},
         )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_start_far_larger_than_the_solution(seed):
+    rng = np.random.default_rng(seed)
+    design = rng.normal(size=(40, 12)) + 1.5 * rng.normal(size=(40, 1))
+    response = design @ (rng.random(12) * (rng.random(12) < 0.5)) + rng.normal(size=40)
+    peer = Lasso(2 / 40, fit_intercept=False, tol=1e-14, max_iter=10**6).fit(design, response)
+    design, weight = design * 1e8, 2e8
+
+    def coordinate_descent(x):
+        for i, column in enumerate(design.T):
+            pull = column @ (response - design @ x) + column @ column * x[i]
+            x[i] = np.sign(pull) * max(abs(pull) - weight, 0) / (column @ column)
+        return x
+
+    result = altmin.minimize(
+        lambda x: np.sum((design @ x - response) ** 2) / 2 + weight * np.abs(x).sum(),
+        {"x": np.ones(12)},
+        {"x": coordinate_descent},
+    )
+    assert_allclose(result.solution["x"] * 1e8, peer.coef_, atol=1e-4)

@@ -4,30 +4,36 @@ If a jump leaves such a constraint, no sweep comes back to it.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from altmin.core.arrays import FloatArray
 from altmin.general.problem import Point, Problem, Validity, tried
 
 _SETTLING_SWEEPS = 30
 
 
-def has_strayed(
+def conserves(
     problem: Problem, start: Point, end: Point, tol: float, valid: Validity | None
 ) -> bool:
-    """Whether the converged `end` differs from `start` in something that the sweeps preserve.
+    """Whether sweeps keep some of a nudge to the converged `end`, and the objective feels it.
 
-    Sweeps from a little way back towards `start` keep their share of such a difference. They, or
-    those from the mirror image, then end below `end`, which cannot happen at a true minimum.
+    Then they, or those from the mirror image, end lower, which cannot happen at a true minimum.
     """
-    share = min(max(10 * tol, 100 * math.sqrt(problem.layout.epsilon)), 0.03)
     drop = abs(problem.highest - end.objective)
-    margin = 10 * problem.rounding(abs(end.objective) + drop) + tol * share * drop
-    nudge = share * (start.vector - end.vector)
+    rounding = 10 * problem.rounding(abs(end.objective) + drop)
+    if drop < 100 * rounding:
+        return False
+    share = min(max(1e3 * tol, 1e-4, 1e3 * rounding / drop), 0.03)
+    margin = rounding + tol * share * drop
+    # Towards zero, so that it stays within most bounds.
+    nudge = -share * np.random.default_rng(0).random(len(end.vector))
     for leaf in problem.layout.leaves:
-        if leaf.is_discrete:
-            nudge[leaf.span] = 0
-    if np.abs(nudge).max() < 100 * problem.layout.epsilon * np.abs(end.vector).max():
+        own = end.vector[leaf.span]
+        reach = 0 if leaf.is_discrete else np.abs(own - start.vector[leaf.span]).max(initial=0)
+        nudge[leaf.span] *= np.clip(own, -reach, reach)
+    if np.abs(nudge).max() < 1e3 * problem.layout.epsilon * np.abs(end.vector).max():
         return False
     for _ in ("forth", "back"):
         vector, excess = end.vector + nudge, math.inf
@@ -43,3 +49,10 @@ def has_strayed(
         # An entry near zero may be at a bound.
         nudge[np.abs(nudge) > np.abs(end.vector) / 2] = 0
     return False
+
+
+def is_spanned(path: FloatArray, steps: Sequence[FloatArray], tol: float) -> bool:
+    """Whether `path` is a combination of plain `steps`, and so keeps whatever they all keep."""
+    columns = np.transpose(steps)
+    rest = path - columns @ np.linalg.lstsq(columns, path, rcond=1e-9)[0]
+    return bool(np.linalg.norm(rest) <= tol * np.linalg.norm(path))

@@ -15,10 +15,12 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
 from altmin.core.momentum import Momentum
-from altmin.general.conservation import has_strayed
+from altmin.general.conservation import conserves, is_spanned
 from altmin.general.distance import PathEstimate, Ruler, SecantEstimate, creep
 from altmin.general.problem import Point, Problem, Validity, tried
 from altmin.general.ranges import Ranges
+
+_KEPT_ENTRIES = 2**20
 
 
 class Run:
@@ -69,10 +71,14 @@ class Run:
     def _residual(self, image: Point, step: FloatArray, length: float, distance: float) -> float:
         self._steps.append(step)
         if length < self._still * self.ruler.whole:
-            distance = length
+            distance = length / self.ruler.whole
         elif distance <= self.controls.tol:
             rounding = 300 * self._still * np.abs(image.vector) * self.ruler.weights
             distance = max(distance, creep(self._steps, rounding))
+        # The distance means nothing if the blocks have since changed their sizes.
+        if distance <= self.controls.tol and self.ruler.fit(image.vector):
+            self._rescaled()
+            distance = 1.0
         return self.problem.residual(image, distance)
 
     def _rescaled(self) -> None:
@@ -99,26 +105,31 @@ class AcceleratedRun(Run):
         self._last: tuple[FloatArray, FloatArray] | None = None
         self._ranges, self._failures, self._rest = Ranges(problem.layout), 0, 0
         self._has_jumped = False
+        self._plain_steps: list[FloatArray] = []
         #: How many steps' length a jump may have, and had last.
         self._reach = self._jump = 1e3
 
     def finish(self, start: Point) -> tuple[Point, Convergence]:
         self.ruler.fit(start.vector)
-        problem, controls = self.problem, replace(self.controls, accelerate=True)
+        controls = replace(self.controls, accelerate=True)
         try:
             end, ending = iterate(self.sweep, start, controls, self, self)
-            if not (
-                self._has_jumped
-                and problem.may_conserve
-                and ending.converged
-                and has_strayed(problem, start, end, controls.tol, self._valid)
-            ):
+            if not (ending.converged and self._may_have_strayed(start, end)):
                 return end, ending
         except (ValueError, ArithmeticError):
             if not self._has_jumped:
                 raise
         # The fault may lie with a jump. If it is the updates', plain sweeps will show it too.
-        return Run(problem, self.controls, self.ruler.anew()).finish(start)
+        return Run(self.problem, self.controls, self.ruler.anew()).finish(start)
+
+    def _may_have_strayed(self, start: Point, end: Point) -> bool:
+        tol = self.controls.tol
+        return (
+            self._has_jumped
+            and self.problem.may_conserve
+            and conserves(self.problem, start, end, tol, self._valid)
+            and not is_spanned(end.vector - start.vector, self._plain_steps, tol)
+        )
 
     def _rescaled(self) -> None:
         super()._rescaled()
@@ -145,6 +156,8 @@ class AcceleratedRun(Run):
 
     def extrapolate(self, point: FloatArray, image: FloatArray) -> FloatArray | None:
         self._ranges.include(image)
+        if self.problem.may_conserve and len(self._plain_steps) * len(image) < _KEPT_ENTRIES:
+            self._plain_steps.append(image - point)
         origin, plain = point * self.ruler.weights, image * self.ruler.weights
         guess, step = self._method.extrapolate(origin, plain), plain - origin
         self._rest -= 1
@@ -171,9 +184,9 @@ class AcceleratedRun(Run):
         step = (trial.vector - vector) * weights
         self._observe(vector, step)
         length = math.sqrt(step @ step)
-        trial.residual = self._residual(trial, step, length, self._secants.distance(length))
         if isinstance(self._method, Anderson):
             self._method.record(vector * weights, trial.vector * weights)
+        trial.residual = self._residual(trial, step, length, self._secants.distance(length))
         # Much longer jumps could land where a step is lost in rounding, and seems to have ended.
         self._failures, self._reach = 0, min(max(self._reach, 8 * self._jump), 1e9)
         self._has_jumped = True
