@@ -4,6 +4,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -39,6 +40,10 @@ def test_known_labels_and_imputing(run):
     Path("new.csv").write_text("id,d,c,b,a\n007,,1.4,3.4,5\n")
     assert "setosa" in run("predict m.npz new.csv").stdout
     assert run("impute m.npz new.csv").stdout.splitlines()[1].startswith("007,0.2")
+    assert run("impute m.npz new.csv --out filled.csv --std-out std.csv").exit_code == 0
+    setosa = pd.read_csv("iris.csv")[:50][list("abcd")].cov(ddof=0)
+    expected = np.linalg.inv(setosa)[3, 3] ** -0.5
+    assert_allclose(pd.read_csv("std.csv").iloc[0, 1:], [expected, 0, 0, 0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("columns", ["c", "c,d", "a,b,c,d"])

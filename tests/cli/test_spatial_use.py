@@ -75,7 +75,7 @@ def test_simulate_gives_the_librarys_draws(model):
 
 def test_fit_passes_its_options_on():
     line = "fit obs.csv --sites sites.csv --curve exponential --anisotropy --variances site"
-    line += " --covariate x --trend --transform sqrt --json"
+    line += " --covariates x --trend --transform sqrt --json"
     options = {
         "anisotropy": True,
         "variances": "site",

@@ -348,7 +348,7 @@ def test_bad_input_is_named(change, message):
 
 @pytest.mark.parametrize("method", ["filter", "smooth"])
 @pytest.mark.parametrize("start", ["diffuse", np.eye(2)], ids=["diffuse", "given"])
-@pytest.mark.parametrize("level", [0, 1e8])
+@pytest.mark.parametrize("level", [0, 1e5, 1e8])
 def test_many_short_series_equal_each_alone(rng, method, start, level):
     model = kalman.StateSpace(
         transition=[[1, 1], [0, 1]],

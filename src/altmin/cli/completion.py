@@ -10,7 +10,7 @@ from altmin.cli.inputs import (
     load_model,
     read_measurements,
 )
-from altmin.cli.outputs import check_paths, deliver, finish, show
+from altmin.cli.outputs import check_paths, deliver, deliver_filled, finish, show
 from altmin.cli.records import id_files, read_ids, read_records
 
 app = typer.Typer(no_args_is_help=True, help="Ratings, purchases, and tables with holes.")
@@ -221,8 +221,6 @@ def impute(
     **reading: Any,
 ) -> None:
     """Fill a table's gaps. Its other cells stay as they are."""
-    import pandas as pd
-
     import altmin
     from altmin.io.measurements import Measurements
 
@@ -236,8 +234,4 @@ def impute(
         progress=True,
         seed=seed,
     )
-    filled, deviations = (found, None) if std_out is None else found
-    is_named = isinstance(data, pd.DataFrame) and data.columns.dtype.kind == "O"
-    deliver(pd.DataFrame(filled), out, header=is_named)
-    if std_out is not None:
-        deliver(pd.DataFrame(deviations), std_out, quiet=out is None, header=is_named)
+    deliver_filled(found, out, std_out)

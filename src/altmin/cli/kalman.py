@@ -7,10 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from altmin.cli import options
-from altmin.cli.inputs import (
-    load_model,
-    read_main,
-)
+from altmin.cli.inputs import load_model, read_main
 from altmin.cli.outputs import check_paths, deliver, finish
 from altmin.cli.running import NOT_CONVERGED
 from altmin.core.errors import InputError

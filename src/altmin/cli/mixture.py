@@ -12,7 +12,7 @@ from altmin.cli.inputs import (
     read_main,
     read_measurements,
 )
-from altmin.cli.outputs import check_paths, deliver, finish
+from altmin.cli.outputs import check_paths, deliver, deliver_filled, finish
 from altmin.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Gaussian mixtures: clusters and densities.")
@@ -129,14 +129,15 @@ def predict(
 @cluster.with_cluster
 @options.with_reading(sites=False)
 def impute(
-    model: options.SavedModel, table: Table, out: options.TableOut = None, **reading: Any
+    model: options.SavedModel,
+    table: Table,
+    out: options.TableOut = None,
+    std_out: options.StdOut = None,
+    **reading: Any,
 ) -> None:
     """Fill each gap with its conditional mean."""
     with cluster.joined(reading):
-        import pandas as pd
-
-        check_paths([model, table], out, None, is_table=True)
+        check_paths([model, table], out, None, std_out, is_table=True)
         mixture, data = _opened(model, table, reading)
-        filled = mixture.impute(data)
-        is_named = hasattr(filled, "columns")
-        deliver(filled if is_named else pd.DataFrame(filled), out, header=is_named)
+        found = mixture.impute(data, return_std=std_out is not None)
+        deliver_filled(found, out, std_out)

@@ -61,6 +61,15 @@ def deliver(table: Any, path: Path | None, *, quiet: bool = False, header: bool 
         print(f"Wrote {count:,} rows × {len(table.columns):,} columns to {path}.")
 
 
+def deliver_filled(found: Any, out: Path | None, std_out: Path | None) -> None:
+    """What an `impute` gave: one table, or for `std_out` two. Data with no header get none."""
+    import pandas as pd
+
+    for table, path in zip([found] if std_out is None else found, (out, std_out), strict=False):
+        own = table if hasattr(table, "columns") else pd.DataFrame(table)
+        deliver(own, path, quiet=out is None, header=own.columns.dtype.kind == "O")
+
+
 def show(result: Printable, as_json: bool) -> None:
     if as_json:
         # Strict JSON has no NaN or infinity.

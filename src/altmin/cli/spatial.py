@@ -43,8 +43,8 @@ Anisotropy = Annotated[
     ),
 ]
 Variances = Annotated[str, typer.Option(help="equal, or site for a scale per site.")]
-Covariate = Annotated[
-    list[str] | None, typer.Option(help="A column of the sites for the mean. Repeatable.")
+Covariates = Annotated[
+    str | None, typer.Option(help="Columns of the sites for the mean, such as a,b.")
 ]
 Harmonics = Annotated[int, typer.Option(help="Annual harmonics in each site's mean.")]
 Trend = Annotated[bool, typer.Option("--trend", help="A linear trend in each site's mean.")]
@@ -73,7 +73,7 @@ def _structure(given: dict[str, Any]) -> dict[str, Any]:
     anisotropy = "auto" if given["anisotropy"] is None else given["anisotropy"]
     return {name: given[name] for name in same} | {
         "anisotropy": anisotropy,
-        "covariates": given["covariate"],
+        "covariates": options.listed(given["covariates"]),
     }
 
 
@@ -108,7 +108,7 @@ def fit(
     mean: Mean = "auto",
     anisotropy: Anisotropy = None,
     variances: Variances = "equal",
-    covariate: Covariate = None,
+    covariates: Covariates = None,
     harmonics: Harmonics = 0,
     trend: Trend = False,
     transform: Transform = None,
@@ -154,7 +154,7 @@ def compare(
     mean: Mean = "auto",
     anisotropy: Anisotropy = None,
     variances: Variances = "equal",
-    covariate: Covariate = None,
+    covariates: Covariates = None,
     harmonics: Harmonics = 0,
     trend: Trend = False,
     transform: Transform = None,

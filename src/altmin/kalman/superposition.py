@@ -16,6 +16,8 @@ from altmin.kalman.records import Groups, Record, System
 
 #: Beyond this many multiplications a step, or with fewer series for each cell, the passes win.
 _MOST_TERMS, _SERIES_PER_CELL = 1000, 30
+#: In deviations of an innovation.
+_HIGHEST_LEVEL = 1e6
 _ROWS_AT_ONCE = 1024
 
 
@@ -37,6 +39,11 @@ def superposed(system: System, groups: Groups, wanted: Collection[str]) -> Recor
     impulses.reshape(len(cells), -1)[np.arange(len(cells)), cells] = 1
     at_rest = system._replace(initial_mean=0 * system.initial_mean)
     unit, whitening = _responses(at_rest, impulses, drifts[:0], wanted)
+
+    # A product has no differences of near values in it, so a high level costs it more digits.
+    level = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+    if level * np.abs(whitening).max() > _HIGHEST_LEVEL:
+        return None
 
     require_memory(8 * count * length * dx, f"{count:,} series of {length:,} steps")
     means, totals = np.empty((count, length * dx)), np.repeat(base.totals, count, axis=0)
