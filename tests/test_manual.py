@@ -25,7 +25,7 @@ INTERNAL = {
     "Numerical": "built feasible",
     "ProximalGradient": "built feasible",
     "completion.Model": "lists names_in pairs_in ratings_in scores",
-    "kalman.StateSpace": "checked_inputs description lengths stationary task",
+    "kalman.StateSpace": "checked_controls description lengths stationary task",
     "mixture.Model": "is_diagonal measurements",
     "mixture.Prior": "added_to",
     "SampleFit": "errors",

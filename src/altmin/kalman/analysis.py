@@ -13,8 +13,10 @@ from altmin.core.errors import InputError, listing
 from altmin.io.calendar import with_every_step
 from altmin.io.labels import find_labels, label_texts
 from altmin.io.tables import is_wording, numeric_columns
-from altmin.kalman.model import StateSpace, applied, normal_reach
-from altmin.kalman.results import StructuralFit, signal_variances
+from altmin.kalman.estimates import with_bounds
+from altmin.kalman.matrices import applied, signal_variances
+from altmin.kalman.model import StateSpace
+from altmin.kalman.results import StructuralFit
 from altmin.kalman.series import named_columns, timed_table
 
 
@@ -26,20 +28,16 @@ def read_model(path: Path) -> tuple[StateSpace, Any]:
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
         ) from error
-    free, known = (
-        entries.pop("free", None),
-        {field.name: field.default for field in fields(StateSpace)},
-    )
+    free, known = entries.pop("free", None), [field.name for field in fields(StateSpace)]
+    needed = [field.name for field in fields(StateSpace) if field.default is MISSING]
     if unknown := set(entries) - set(known):
         raise InputError(
             f"{path} has the key {listing(sorted(unknown))}. It may have "
             f"{listing([*known, 'free'], 20)}."
         )
-    if absent := [name for name in known if known[name] is MISSING and name not in entries]:
+    if absent := [name for name in needed if name not in entries]:
         raise InputError(f"{path} lacks {listing(absent)}.")
-    if quoted := [
-        name for name in known if known[name] is MISSING and isinstance(entries[name], str)
-    ]:
+    if quoted := [name for name in needed if isinstance(entries[name], str)]:
         raise InputError(f"In {path}, {listing(quoted)} must be numbers, without quotes.")
     return StateSpace(**entries), free
 
@@ -138,9 +136,9 @@ class Timeline:
     def _banded(
         self, name: str, index: Any, values: Any, deviations: Any, level: float
     ) -> pd.DataFrame:
-        reach = normal_reach(level) * deviations
+        _, lower, upper = with_bounds(values, deviations, level)
         table: dict[str, Any] = {}
-        kinds = {name: values, "std": deviations, "lower": values - reach, "upper": values + reach}
+        kinds = {name: values, "std": deviations, "lower": lower, "upper": upper}
         for j, sensor in enumerate(self.values.columns):
             prefix = f"{sensor}_" * (self.values.shape[1] > 1)
             table |= {prefix + kind: array[:, j] for kind, array in kinds.items()}

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.errors import InputError
 from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.kalman import passes, records
 from altmin.kalman.records import Record, System
@@ -43,7 +45,8 @@ class Task:
         return logliks if self.series.ndim == 3 else float(logliks[0])
 
     def estimates(self, *, smoothed: bool, angles: Sequence[int] = ()) -> "Estimates":
-        wanted, (groups, owners) = records.SMOOTHED if smoothed else records.FILTERED, self._grouped
+        wanted = records.SMOOTHED if smoothed else records.FILTERED
+        groups, owners = self._grouped
         record = superposed(self.system, groups, wanted) if isinstance(owners, int) else None
         record = record or self.run(wanted)
         for j in angles:
@@ -109,12 +112,21 @@ class Estimates(Summarised):
             for name, m, s in zip(names, means, deviations, strict=True)
         ]
         rows = {"log-likelihood": f"{np.sum(self.loglik):,.3f}", "last state": aligned(cells)}
-        return repr(self).strip("<>").split(": ")[1], rows
+        return self._title(), rows
+
+    def _title(self) -> str:
+        count, length, _ = self._task.series.values.shape
+        kind = "Smoothed" if self.is_smoothed else "Filtered"
+        batch = f"{count:,} series of " * (count > 1)
+        return f"{kind} states for {batch}{length:,} steps"
 
     def __repr__(self) -> str:
-        count, length, _ = self._task.series.values.shape
-        kind, batch = (
-            "Smoothed" if self.is_smoothed else "Filtered",
-            f"{count:,} series of " * (count > 1),
-        )
-        return f"<kalman.Estimates: {kind} states for {batch}{length:,} steps>"
+        return f"<kalman.Estimates: {self._title()}>"
+
+
+def with_bounds(values: Any, deviations: Any, level: float) -> tuple[Any, Any, Any]:
+    """Normal means, and the lower and upper bounds that hold a draw with probability `level`."""
+    if not 0 < level < 1:
+        raise InputError(f"`level` is {level!r}, but must be between 0 and 1, such as 0.95.")
+    reach = NormalDist().inv_cdf((1 + level) / 2) * deviations
+    return values, values - reach, values + reach

@@ -12,16 +12,17 @@ from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError
 from altmin.core.loop import iterate
 from altmin.io.checkpoint import Checkpoint
-from altmin.kalman import passes, records
-from altmin.kalman.batches import batches_of, task_of, with_proper_start, without_free_zeros
+from altmin.kalman import records
+from altmin.kalman.batches import Batch, batches_of, task_of
 from altmin.kalman.coordinates import can_move
-from altmin.kalman.gradients import NOISES, REGRESSIONS, Batch, Likelihood
+from altmin.kalman.gradients import NOISES, REGRESSIONS, Likelihood
+from altmin.kalman.initial import spectral_radius
 from altmin.kalman.learning import Point, Problem
 from altmin.kalman.matrices import precisions
 from altmin.kalman.model import StateSpace
 from altmin.kalman.parameters import Entries, blocks_of, free_forms
 from altmin.kalman.results import Fit
-from altmin.kalman.start import spectral_radius
+from altmin.kalman.starts import wide_start, with_proper_start, without_free_zeros
 
 
 def fit(
@@ -84,7 +85,8 @@ def _learned(
     keeps_coordinates = not is_anchored and can_move(matrices, forms)
     rest = blocks, model.stationary, likelihood, keeps_coordinates
     start = _first_point(Problem(matrices, *rest), accelerate)
-    if (wide := _widened(start, batches, matrices)) is not None:
+    if is_widened := start.found.is_strained and len(batches) == 1:
+        wide = matrices | batches.each(wide_start, start.matrices)[0]
         start = _first_point(Problem(wide, *rest), accelerate)
     # The first objective tells the data and the model apart, whatever the chunks.
     job = likelihood.n_cells, f"{start.objective:.8g}", forms
@@ -104,7 +106,7 @@ def _learned(
             learned, initial_cov=np.where(is_diffuse, np.inf, end.matrices["initial_cov"])
         )
     convergence.warn_if_failed()
-    loglik = -end.objective if wide is None else sum(batches.each(_loglik, learned.matrices))
+    loglik = sum(batches.each(_loglik, learned.matrices)) if is_widened else -end.objective
     return Fit(learned, loglik, convergence, tuple(forms), len(end.values), likelihood.n_cells)
 
 
@@ -122,19 +124,6 @@ def _first_point(problem: Problem, accelerate: bool) -> Point:
             else "The data are impossible under the starting model. Give it some noise."
         )
     return start.rescaled() if accelerate else start
-
-
-def _widened(start: Point, batches: Chunks, matrices: Mapping[str, Any]) -> Any:
-    """Where a diffuse start is strained, `matrices` with one wide start for the whole fit."""
-    if not start.found.is_strained or len(batches) > 1:
-        return None
-    return {**matrices, **batches.each(_wide_start, start.matrices)[0]}
-
-
-def _wide_start(batch: Batch, matrices: Mapping[str, Any]) -> dict[str, Any]:
-    task = task_of(batch, matrices)
-    wide, _ = passes.widened(task.system, passes.grouped(batch.values, task.drifts)[0])
-    return {"initial_mean": wide.initial_mean, "initial_cov": wide.initial_cov}
 
 
 def _loglik(batch: Batch, matrices: Mapping[str, Any]) -> float:

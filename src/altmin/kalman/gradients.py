@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,12 @@ from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.chunks import Chunks
 from altmin.core.gaps import Patterns, owners_of
 from altmin.kalman import passes, records
+from altmin.kalman.batches import Batch, task_of
 from altmin.kalman.factors import working_space
-from altmin.kalman.matrices import precisions
-from altmin.kalman.model import applied, drifts_of, system_of
+from altmin.kalman.initial import lyapunov
+from altmin.kalman.matrices import applied, precisions
 from altmin.kalman.records import Record
 from altmin.kalman.score import add_scores
-from altmin.kalman.start import lyapunov
 
 NOISES = ("process_noise", "observation_noise", "initial_cov")
 #: Each of these is the coefficient in a regression with that noise.
@@ -25,14 +27,6 @@ REGRESSIONS = {
     "observation": NOISES[1],
     "initial_mean": NOISES[2],
 }
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Series of one length, and their controls."""
-
-    values: FloatArray
-    inputs: FloatArray | None
 
 
 @dataclass(frozen=True)
@@ -58,38 +52,51 @@ class Gradients:
 
 
 def _counts(batch: Batch) -> tuple[int, ...]:
-    """The cells, then the terms of each noise."""
+    """The observed cells, the transitions, the steps with a value, and the series."""
     seen = ~np.isnan(batch.values)
     return int(seen.sum()), seen[:, 1:, 0].size, int(seen.any(axis=2).sum()), len(seen)
 
 
-def _terms(batch: Batch, matrices: Mapping[str, Any], regressions: Sequence[str]) -> list[Any]:
-    """What one batch adds to the log-likelihood, the squares, the strain, and each score's sums."""
-    system = system_of(matrices)
-    _, dz, dx = system.observation.shape
-    sums, pull = [np.zeros((2, size, size)) for size in (dx, dz, dx)], np.zeros(dx)
-    drifts = drifts_of(matrices["control"], batch.inputs, dx)
-    groups = passes.grouped(batch.values, drifts, share=False)[0]
-    record = passes.run(system, groups, ("tape",))
-    add_scores(
-        system, batch.values, record.tape, working_space(dx, dz), sums[0], sums[1], sums[2], pull
-    )
-    terms = [
-        records.logliks(record).sum(),
-        record.totals[:, 1].sum(),
-        passes.is_strained(record),
-        pull,
-        *sums,
-    ]
-    if regressions:
-        smoothed, steps = (
-            passes.run(system, groups, records.SMOOTHED, lags=True),
-            batch.values[..., 0].size,
+@dataclass(frozen=True)
+class _Sums:
+    """What adds up over batches. `pull` is the slope in the initial mean.
+
+    `parts` has for a noise Σrrᵀ and ΣN, as lower triangles; and for a regression its slope, the
+    noise's precision summed over the steps, and the regressors' second moments.
+    """
+
+    loglik: float
+    squares: float
+    is_strained: bool
+    pull: FloatArray
+    parts: dict[str, Any]
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.loglik + other.loglik,
+            self.squares + other.squares,
+            self.is_strained or other.is_strained,
+            self.pull + other.pull,
+            {name: list(map(add, own, other.parts[name])) for name, own in self.parts.items()},
         )
+
+
+def _sums(batch: Batch, matrices: Mapping[str, Any], regressions: Sequence[str]) -> _Sums:
+    task = task_of(batch, matrices)
+    system, (_, dz, dx) = task.system, task.system.observation.shape
+    groups = passes.grouped(batch.values, task.drifts, share=False)[0]
+    record = passes.run(system, groups, ("tape",))
+    process, observed, initial = (np.zeros((2, size, size)) for size in (dx, dz, dx))
+    work, pull = working_space(dx, dz), np.zeros(dx)
+    add_scores(system, batch.values, record.tape, work, process, observed, initial, pull)
+    parts: dict[str, Any] = dict(zip(NOISES, (process, observed, initial), strict=True))
+    if regressions:
+        smoothed = passes.run(system, groups, records.SMOOTHED, lags=True)
         for name in regressions:
-            slope, precision, moments = _regression(name, matrices, batch, drifts, smoothed)
-            terms += [slope, steps * precision, moments]
-    return terms
+            slope, precision, moments = _regression(name, matrices, batch, task.drifts, smoothed)
+            parts[name] = slope, batch.values[..., 0].size * precision, moments
+    loglik, squares = float(records.logliks(record).sum()), float(record.totals[:, 1].sum())
+    return _Sums(loglik, squares, passes.is_strained(record), pull, parts)
 
 
 class Likelihood:
@@ -99,29 +106,27 @@ class Likelihood:
             name for name in free if name in REGRESSIONS and name != "initial_mean"
         ]
         self._wants_mean = "initial_mean" in free
-        self.n_cells, *counts = map(sum, zip(*batches.each(_counts), strict=True))
-        self.n_series, self._n_steps = counts[2], counts[0] + counts[2]
+        totals = map(sum, zip(*batches.each(_counts), strict=True))
+        self.n_cells, n_transitions, n_observed, self.n_series = totals
+        self._n_steps = n_transitions + self.n_series
+        counts = n_transitions, n_observed, self.n_series
         self._counts = {name: max(count, 1) for name, count in zip(NOISES, counts, strict=True)}
 
     def at(self, matrices: Mapping[str, Any]) -> Gradients:
-        totals, *others = self._batches.each(_terms, matrices, self._regressions)
-        for terms in others:
-            totals = [total + own for total, own in zip(totals, terms, strict=True)]
-        (loglik, squares, is_strained, pull), sums = totals[:4], totals[4:7]
+        sums = reduce(add, self._batches.each(_sums, matrices, self._regressions))
         slopes: dict[str, Any] = {}
         curvatures: dict[str, Any] = {}
-        for k, name in enumerate(self._regressions):
-            slopes[name], precision, moments = totals[7 + 3 * k : 10 + 3 * k]
+        for name in self._regressions:
+            slopes[name], precision, moments = sums.parts[name]
             curvatures[name] = precision / self._n_steps, moments
-        for name, pair in zip(NOISES, sums, strict=True):
-            pair = pair + pair.mT * (1 - np.eye(pair.shape[1]))
-            slopes[name], curvatures[name] = (pair[0] - pair[1]) / 2, pair[1]
+        for name in NOISES:
+            lower = np.asarray(sums.parts[name])
+            products, curvature = lower + lower.mT * (1 - np.eye(lower.shape[1]))
+            slopes[name], curvatures[name] = (products - curvature) / 2, curvature
         if self._wants_mean:
-            slopes["initial_mean"] = pull[:, None]
-            curvatures["initial_mean"] = (
-                precisions(matrices["initial_cov"]),
-                [[self._counts["initial_cov"]]],
-            )
+            slopes["initial_mean"] = sums.pull[:, None]
+            curvatures["initial_mean"] = precisions(matrices["initial_cov"]), [[self.n_series]]
+        # A stationary start moves with F and Q.
         if self._stationary.any() and np.isfinite(slopes["initial_cov"]).all():
             block = np.ix_(self._stationary, self._stationary)
             transition = matrices["transition"][block]
@@ -132,7 +137,7 @@ class Likelihood:
                     2 * adjoint @ transition @ matrices["initial_cov"][block]
                 )
         return Gradients(
-            float(loglik), float(squares), bool(is_strained), slopes, curvatures, self._counts
+            sums.loglik, sums.squares, sums.is_strained, slopes, curvatures, self._counts
         )
 
 
@@ -151,11 +156,8 @@ def _regression(
         transition, noise = (
             own[1:] if own.ndim == 3 else own for own in (matrices["transition"], noise)
         )
-        errors = (
-            means[:, 1:]
-            - applied(transition, means[:, :-1])
-            - (drifts[:, 1:] if len(drifts) else 0)
-        )
+        pushes = drifts[:, 1:] if len(drifts) else 0
+        errors = means[:, 1:] - applied(transition, means[:, :-1]) - pushes
         regressors, covariances, weights = means[:, :-1], covariances[:, :-1], precisions(noise)
         if batch.inputs is not None and name == "control":
             regressors = np.broadcast_to(

@@ -13,13 +13,15 @@ from altmin.core.devices import is_positive_definite
 from altmin.core.loop import Stop
 from altmin.kalman.coordinates import steps_across
 from altmin.kalman.gradients import NOISES, Gradients, Likelihood
+from altmin.kalman.initial import initial_covariance, is_stable
 from altmin.kalman.parameters import Entries
-from altmin.kalman.start import initial_covariance, is_stable
 
 #: EM hands over when a sweep gains less than this, or more than this part of the last one's gain.
 _SMALL_GAIN, _CRAWL = 0.5, 0.7
 #: Below this, a wish for more variance is taken for the error of the fit.
 _WANT = 1e-2
+#: Once a step is this short, the fit looks for a saddle or a variance that is stuck at zero.
+_NEAR = 1e-4
 
 
 class Problem:
@@ -89,8 +91,7 @@ class Point:
         self._downhill: FloatArray | None = None
         if self.matrices is not None:
             self.found: Gradients = problem.likelihood.at(self.matrices)
-            is_finite = self.found.is_finite
-            self.objective = -self.found.loglik if is_finite else math.inf
+            self.objective = -self.found.loglik if self.found.is_finite else math.inf
 
     def _at(self, values: FloatArray) -> "Point":
         return Point(self.problem, values, self._accelerate)
@@ -125,7 +126,7 @@ class Point:
             self.inverse = self._measured_inverse()
         length = self._length(self._em_step if self.inverse is None else self.inverse @ self.score)
         # Near zero a root's gradient vanishes, even where its variance should grow.
-        if length > 1e-4:
+        if length > _NEAR:
             return length
         return max(
             length, _WANT * bool(self._off_saddle), *(part - _WANT for part, _ in self._wants)
@@ -165,9 +166,9 @@ class Point:
         for length in (0.3**k for k in range(14)):
             trial = self._at(self.values + length * step)
             gain, slope = self.objective - trial.objective, length * float(step @ self.score)
-            if gain > 1e-4 * slope or (
-                gain > -rounding and length == 1 and abs(step @ trial.score) < 0.9 * slope
-            ):
+            # Where rounding hides the gain, a whole step will do if it flattens the slope.
+            is_hidden = gain > -rounding and length == 1
+            if gain > 1e-4 * slope or (is_hidden and abs(step @ trial.score) < 0.9 * slope):
                 return trial
         return None
 
@@ -187,10 +188,8 @@ class Point:
                     ratios = np.maximum(ratios, 1e-10)
                     is_off = np.abs(np.log10(ratios)) > (0.3 if together else 3)
                     values[part] = block.rescaled(values[part], np.where(is_off, ratios, 1))
-            if (values != point.values).any() and (
-                trial := self._at(values)
-            ).objective < point.objective:
-                point = trial
+            if (values != point.values).any():
+                point = min(point, self._at(values), key=lambda one: one.objective)
         return point
 
     def sweep(self) -> "Point":
@@ -206,11 +205,11 @@ class Point:
             if not self._accelerate:
                 raise Stop("stalled")
             self.inverse = self._measured_inverse()
-        return self._lifted() or self._newton_step(self.inverse)
+        return self._lifted(self.inverse) or self._newton_step(self.inverse)
 
-    def _lifted(self) -> "Point | None":
+    def _lifted(self, inverse: FloatArray) -> "Point | None":
         """With more of a variance that is stuck near zero."""
-        if self.inverse is None or self._length(self.inverse @ self.score) > 1e-4:
+        if self._length(inverse @ self.score) > _NEAR:
             return None
         for (part, lift), (_, own) in zip(self._wants, self.problem.blocks, strict=True):
             for share in (0.1**k for k in range(14 if part > _WANT else 0)):
@@ -232,8 +231,6 @@ class Point:
             trial.inverse = trial._measured_inverse()
         else:
             across = np.eye(len(step)) - np.outer(step, change) / curvature
-            trial.inverse, trial.age = (
-                across @ inverse @ across.T + np.outer(step, step) / curvature,
-                self.age + 1,
-            )
+            trial.inverse = across @ inverse @ across.T + np.outer(step, step) / curvature
+            trial.age = self.age + 1
         return trial

@@ -69,21 +69,15 @@ class RecursiveLeastSquares:
         rows, values = numeric_array(design, "`design`"), numeric_array(response, "`response`")
         size = len(self.coefficients)
         is_one = values.ndim == 0
-        if values.ndim > 1 or rows.shape not in [(*values.shape, size)] + [values.shape] * (
-            size == 1
-        ):
+        fits = rows.shape == (*values.shape, size) or (size == 1 and rows.shape == values.shape)
+        if values.ndim > 1 or not fits:
             raise InputError(
                 f"`design` has shape {rows.shape} and `response` {values.shape}, but they must "
                 f"have (rows, {size}) and (rows,)."
             )
         path = np.empty((values.size, size))
-        _take_rows(
-            self._factor,
-            np.array(rows, order="C").reshape(path.shape),
-            values.flatten(),
-            self._decay,
-            path,
-        )
+        rows = np.array(rows, order="C").reshape(path.shape)
+        _take_rows(self._factor, rows, values.flatten(), self._decay, path)
         self.coefficients = path[-1].copy() if len(path) else self.coefficients
         return path[0] if is_one else path
 

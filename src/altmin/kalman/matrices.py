@@ -1,80 +1,26 @@
-"""Checks of a model's matrices."""
+"""Arithmetic on a matrix, or on one for each step."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from altmin.core.arrays import FloatArray
-from altmin.core.errors import InputError
-from altmin.core.jit import lean_kernel
-from altmin.io.tables import numeric_array
 
 
-def checked_matrix(
-    value: Any, name: str, rows: int | None, columns: int | None, *, may_vary: bool = True
-) -> FloatArray:
-    """A matrix of this shape, where None is any size, or one for each step."""
-    given = numeric_array(value, f"`{name}`", finite=name != "initial_cov")
-    matrix = given
-    if given.ndim == 0:
-        matrix = given.reshape(1, 1)
-    elif given.ndim == 1 and rows == columns == 1 < len(given):
-        matrix = given.reshape(-1, 1, 1)
-    elif given.ndim == 1:
-        is_diagonal = name.endswith(("noise", "cov"))
-        matrix = np.diag(given) if is_diagonal else given[None] if rows is None else given[:, None]
-    if 2 <= matrix.ndim <= 2 + may_vary and matrix.size:
-        rows, columns = rows or matrix.shape[-2], columns or matrix.shape[-1]
-        columns = rows if name == "transition" else columns
-        if matrix.shape[-2:] == (rows, columns):
-            if np.isnan(matrix).any():
-                raise InputError(f"`{name}` has a missing entry.")
-            return np.array(matrix, order="C")
-    wanted = f"{rows or 'any'}, {columns or 'any'}"
-    varying = f", or (steps, {wanted})" * may_vary
-    raise InputError(f"`{name}` has shape {given.shape}, but must have ({wanted}){varying}.")
+def applied(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
+    """Each step's matrix, or the one matrix, times the vectors of series × steps."""
+    return np.asarray(
+        vectors @ matrices.T if matrices.ndim == 2 else np.einsum("tij,stj->sti", matrices, vectors)
+    )
 
 
-def checked_covariance(value: Any, name: str, size: int, *, may_vary: bool = True) -> FloatArray:
-    """The same, symmetric and semidefinite. Only `initial_cov` may have infinite variances."""
-    matrix = checked_matrix(value, name, size, size, may_vary=may_vary)
-    stack = matrix.reshape(-1, size, size)
-    if fault := _symmetrise(stack, np.empty((size, size))):
-        where = f" at step {abs(fault) - 1}" * (matrix.ndim == 3)
-        if fault < 0:
-            raise InputError(f"`{name}` is not symmetric{where}.")
-        least = np.linalg.eigvalsh(np.nan_to_num(stack[fault - 1], posinf=1e100, neginf=-1e100))[0]
-        raise InputError(
-            f"`{name}` is not positive semidefinite{where}: it has the eigenvalue {least:.3g}."
-        )
-    return matrix
-
-
-@lean_kernel
-def _symmetrise(stack: FloatArray, lower: FloatArray) -> int:
-    """Average out rounding.
-
-    Counting from 1: the first indefinite matrix, or minus an asymmetric one.
-    """
-    for t in range(len(stack)):
-        matrix = stack[t]
-        for i in range(len(matrix)):
-            pivot = matrix[i, i] * (1 + 1e-9)
-            for j in range(i):
-                if not abs(matrix[i, j] - matrix[j, i]) <= 1e-6 * math.sqrt(
-                    abs(min(matrix[i, i], 1e150) * min(matrix[j, j], 1e150))
-                ):
-                    return -t - 1
-                matrix[i, j] = matrix[j, i] = total = (matrix[i, j] + matrix[j, i]) / 2
-                for k in range(j):
-                    total -= lower[i, k] * lower[j, k]
-                lower[i, j] = total / lower[j, j] if total else 0.0
-                pivot -= lower[i, j] ** 2
-            if not pivot >= 0:
-                return t + 1
-            lower[i, i] = math.sqrt(pivot)
-    return 0
+def signal_variances(observation: Any, covariances: Any) -> Any:
+    """The diagonal of HPHᵀ at each step, which is infinite where an unresolved state enters."""
+    is_diffuse = np.isinf(np.diagonal(covariances, 0, -2, -1))
+    is_unknown = ((observation != 0) & is_diffuse[:, None]).any(axis=-1)
+    finite = np.nan_to_num(covariances, posinf=0, neginf=0)
+    variances = (observation @ finite * observation).sum(axis=-1)
+    return np.where(is_unknown, np.inf, np.maximum(variances, 0))
 
 
 def roots(covariances: FloatArray) -> FloatArray:

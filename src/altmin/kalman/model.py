@@ -4,25 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.chunks import is_lazy
-from altmin.core.errors import InputError, require_choice, require_count
+from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
 from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.io.archive import write_archive
-from altmin.io.labels import require_distinct, storable_labels
-from altmin.io.tables import numeric_array
+from altmin.io.labels import storable_labels
 from altmin.kalman import records
-from altmin.kalman.estimates import Task
-from altmin.kalman.matrices import checked_covariance, checked_matrix, roots
-from altmin.kalman.records import System
+from altmin.kalman.checks import checked_matrices, checked_names
+from altmin.kalman.estimates import Task, with_bounds
+from altmin.kalman.initial import initial_covariance, stationary_states
+from altmin.kalman.matrices import applied, roots
+from altmin.kalman.records import drifts_of, system_of
 from altmin.kalman.series import Series, by_series, input_table, named_columns
-from altmin.kalman.start import initial_covariance, is_stable, stationary_states
 
 if TYPE_CHECKING:
     from altmin.kalman.online import Tracker
@@ -63,56 +62,16 @@ class StateSpace(Summarised):
     inputs: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
-        is_scalar = all(
-            numeric_array(getattr(self, name), f"`{name}`").ndim < 2 for name in VARYING[:2]
-        )
-        own = {
-            "transition": checked_matrix(
-                self.transition, "transition", *[1 if is_scalar else None] * 2
-            )
-        }
-        dx = own["transition"].shape[-1]
-        own["observation"] = checked_matrix(self.observation, "observation", None, dx)
-        dz = own["observation"].shape[-2]
-        own["process_noise"] = checked_covariance(self.process_noise, "process_noise", dx)
-        own["observation_noise"] = checked_covariance(
-            self.observation_noise, "observation_noise", dz
-        )
-        if self.control is not None:
-            own["control"] = checked_matrix(self.control, "control", dx, None)
-        own["initial_mean"] = checked_mean(
-            np.zeros(dx) if self.initial_mean is None else self.initial_mean, dx
-        )
-        if isinstance(self.initial_cov, str):
-            require_choice("initial_cov", self.initial_cov, ("diffuse", "stationary"))
-            is_constant = own["transition"].ndim == own["process_noise"].ndim == 2
-            if self.initial_cov == "stationary" and not (
-                is_constant and is_stable(own["transition"])
-            ):
-                raise InputError(
-                    "A stationary start needs a constant `process_noise`, and a constant "
-                    "`transition` with every eigenvalue inside the unit circle."
-                )
-        elif self.initial_cov is not None:
-            own["initial_cov"] = checked_covariance(
-                self.initial_cov, "initial_cov", dx, may_vary=False
-            )
-        for name, array in own.items():
-            if (
-                name.endswith(("noise", "cov"))
-                and array.max(where=array < np.inf, initial=0) > 1e70
-            ):
-                raise InputError(
-                    f"`{name}` has a variance above 1e70. Use inf for a diffuse start."
-                )
+        own = checked_matrices(vars(self))
+        dz, dx = own["observation"].shape[-2:]
+        n_inputs = own["control"].shape[-1] if "control" in own else 0
+        for array in own.values():
             array.flags.writeable = False
         vars(self).update(
             own,
-            states=_names(self.states, dx, "state"),
-            sensors=_names(self.sensors, dz, "sensor"),
-            inputs=_names(
-                self.inputs, own["control"].shape[-1] if "control" in own else 0, "input"
-            ),
+            states=checked_names(self.states, dx, "state"),
+            sensors=checked_names(self.sensors, dz, "sensor"),
+            inputs=checked_names(self.inputs, n_inputs, "input"),
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -140,9 +99,8 @@ class StateSpace(Summarised):
         """The states whose initial covariance follows from F and Q."""
         if self.initial_cov is None:
             return stationary_states(self.transition, self.process_noise)
-        return np.full(
-            self.n_states, isinstance(self.initial_cov, str) and self.initial_cov == "stationary"
-        )
+        is_asked = isinstance(self.initial_cov, str) and self.initial_cov == "stationary"
+        return np.full(self.n_states, is_asked)
 
     @cached_property
     def matrices(self) -> dict[str, Any]:
@@ -167,10 +125,10 @@ class StateSpace(Summarised):
                     f"`{name}` has shape {shape}, but must have {(series.length, *shape[1:])}: one "
                     f"for each step{' of the data and of the forecast' * bool(extra)}."
                 )
-        drifts = drifts_of(self.control, self.checked_inputs(series, controls), self.n_states)
+        drifts = drifts_of(self.control, self.checked_controls(series, controls), self.n_states)
         return Task(system_of(self.matrices), series, drifts, self.states)
 
-    def checked_inputs(self, series: Series, controls: Any) -> FloatArray | None:
+    def checked_controls(self, series: Series, controls: Any) -> FloatArray | None:
         if (controls is None) != (self.control is None):
             raise InputError(
                 "`controls` are needed if, and only if, the model has a `control` matrix."
@@ -179,7 +137,7 @@ class StateSpace(Summarised):
             return None
         if self.inputs is not None and (frame := input_table(controls, series.index)) is not None:
             controls = named_columns(frame, self.inputs, "`controls`")
-        return checked_controls(series, controls, self.control.shape[-1])
+        return series.controls(controls, self.control.shape[-1])
 
     def filter(self, z: Any, *, controls: Any = None) -> Any:
         """Each state given `z` so far.
@@ -215,10 +173,8 @@ class StateSpace(Summarised):
         task = self.task(z, controls, steps)
         record = task.run(records.PREDICTED)
         values = task.series.like_values(record.predictions[:, -steps:].copy())
-        variances = np.diagonal(
-            task.by_series(record.prediction_covariances[:, -steps:]), 0, -2, -1
-        )
-        deviations = np.sqrt(variances).reshape(-1, steps, self.n_sensors)
+        covariances = task.by_series(record.prediction_covariances[:, -steps:])
+        deviations = np.sqrt(np.diagonal(covariances, 0, -2, -1)).reshape(-1, steps, self.n_sensors)
         return (values, task.series.like_values(deviations)) if return_std else values
 
     def forecast_interval(
@@ -226,7 +182,7 @@ class StateSpace(Summarised):
     ) -> tuple[Any, Any, Any]:
         """The forecast, and the bounds that hold each new observation with probability `level`."""
         values, deviations = self.forecast(z, steps, controls=controls, return_std=True)
-        return values, values - (reach := normal_reach(level) * deviations), values + reach
+        return with_bounds(values, deviations, level)
 
     def simulate(
         self, steps: int, *, controls: Any = None, n_series: int | None = None, seed: int = 0
@@ -237,9 +193,8 @@ class StateSpace(Summarised):
         require_count("`seed`", seed, least=0)
         dx, dz, generator = self.n_states, self.n_sensors, np.random.default_rng(seed)
         require_memory(32 * count * steps * (dx + dz), f"Simulating {count * steps:,} steps")
-        task = self.task(
-            Series(np.full((count, steps, dz), np.nan), 2 + (n_series is not None)), controls
-        )
+        unseen = Series(np.full((count, steps, dz), np.nan), ndim=2 if n_series is None else 3)
+        task = self.task(unseen, controls)
 
         def noise(covariance: FloatArray, length: int) -> Any:
             draws = generator.standard_normal((count, length, covariance.shape[-1]))
@@ -248,9 +203,8 @@ class StateSpace(Summarised):
         first = noise(np.nan_to_num(task.system.initial_cov, posinf=0), 1)
         drifts = noise(self.process_noise, steps) + (task.drifts if len(task.drifts) else 0)
         if steps > 1:
-            drifts[:, 1:2] += applied(
-                task.system.transition[min(1, len(task.system.transition) - 1)], first
-            )
+            transition = self.transition[1] if "transition" in self.lengths else self.transition
+            drifts[:, 1:2] += applied(transition, first)
         # With no observations, the filter's means follow the model's recursion.
         calm = task.system._replace(
             process_noise=np.zeros((1, dx, dx)), initial_cov=np.zeros((dx, dx))
@@ -299,57 +253,3 @@ class StateSpace(Summarised):
         """The inverse of `save`, given what `altmin.load` read."""
         entries = {**header, **arrays}
         return cls(**{name: entries[name] for name in (*MATRICES, *NAMES)})
-
-
-def normal_reach(level: float) -> float:
-    if not 0 < level < 1:
-        raise InputError(f"`level` is {level!r}, but must be between 0 and 1, such as 0.95.")
-    return NormalDist().inv_cdf((1 + level) / 2)
-
-
-def _names(names: Any, count: int, what: str) -> tuple[Any, ...] | None:
-    if names is None:
-        return None
-    names = tuple(names) if np.ndim(names) else (names,)
-    if len(names) != count:
-        raise InputError(f"There are {len(names)} names for {count} {what}s.")
-    require_distinct(names, what)
-    return names  # type: ignore[no-any-return]
-
-
-def checked_mean(value: Any, dx: int | None) -> FloatArray:
-    mean = numeric_array(value, "`initial_mean`")
-    if (
-        mean.size != (dx or mean.size)
-        or mean.size != max(mean.shape, default=1)
-        or np.isnan(mean).any()
-    ):
-        raise InputError(f"`initial_mean` has shape {mean.shape}, but must be ({dx},) numbers.")
-    return mean.flatten()
-
-
-def checked_controls(series: Series, controls: Any, count: int | None) -> FloatArray:
-    values = series.inputs(controls, "`controls`", count)
-    if (missing := np.isnan(values[:, 1:]).any(axis=(0, 2))).any():
-        raise InputError(f"`controls` has a missing value in row {missing.argmax() + 2}.")
-    return np.nan_to_num(values)
-
-
-def applied(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
-    """Each step's matrix, or the one matrix, times the vectors of series × steps."""
-    return np.asarray(
-        vectors @ matrices.T if matrices.ndim == 2 else np.einsum("tij,stj->sti", matrices, vectors)
-    )
-
-
-def drifts_of(control: FloatArray | None, inputs: FloatArray | None, dx: int) -> FloatArray:
-    if control is None or inputs is None:
-        return np.empty((0, 0, dx))
-    return np.ascontiguousarray(applied(control, inputs))
-
-
-def system_of(matrices: Mapping[str, Any]) -> System:
-    names = ("transition", "process_noise", "observation", "observation_noise")
-    f, q, h, r = (own if (own := matrices[name]).ndim == 3 else own[None] for name in names)
-    is_diagonal = np.count_nonzero(r) == np.count_nonzero(r.diagonal(0, 1, 2))
-    return System(f, q, h, r, matrices["initial_mean"], matrices["initial_cov"], bool(is_diagonal))

@@ -14,11 +14,10 @@ from numba.extending import is_jitted
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.errors import InputError, require_choice
 from altmin.core.resources import require_memory
+from altmin.kalman.checks import checked_covariance, checked_mean
 from altmin.kalman.estimates import Estimates, Task
 from altmin.kalman.factors import mean_space, working_space
 from altmin.kalman.linearise import Linear, linearise
-from altmin.kalman.matrices import checked_covariance
-from altmin.kalman.model import checked_controls, checked_mean
 from altmin.kalman.online import begin, limits_for
 from altmin.kalman.records import System
 from altmin.kalman.series import Series
@@ -89,21 +88,16 @@ class Nonlinear:
 
     def _linear(self, z: Any, method: str, controls: Any) -> Task:
         require_choice("method", method, ("unscented", "extended"))
-        dx, dz, is_extended = (
-            len(self.initial_mean),
-            self.observation_noise.shape[-1],
-            method == "extended",
-        )
+        dx, dz = len(self.initial_mean), self.observation_noise.shape[-1]
+        is_extended = method == "extended"
         series = Series.of(z, dz)
         if series.ndim == 3:
             raise InputError("A nonlinear model takes one series at a time.")
         length, has_controls = series.length, controls is not None
         require_memory(16 * length * (dx + dz) ** 2, f"{length:,} steps of {dx} states")
-        inputs = (
-            np.array(checked_controls(series, controls, None)[0], order="C")
-            if has_controls
-            else np.empty((length, 0))
-        )
+        inputs = np.empty((length, 0))
+        if has_controls:
+            inputs = np.array(series.controls(controls, None)[0], order="C")
         motion = _room(length, dx, self.process_noise, self.state_angles, "process_noise")
         sensing = _room(
             length, dx, self.observation_noise, self.observation_angles, "observation_noise"
@@ -126,20 +120,10 @@ class Nonlinear:
         reach = 0.0 if is_extended else self.alpha * math.sqrt(dx + (self.kappa or 0))
         values = series.values[0].copy()
         space = work, means, np.empty((2 * dx + 1, dx)), np.empty(dx), limits_for(None, dz)
-        arguments: Any = (
-            values,
-            inputs,
-            reach,
-            float(self.beta - self.alpha**2),
-            motion,
-            sensing,
-            *space,
-        )
-        run = (
-            _compiled(tuple(map(numba.typeof, arguments)))
-            if all(map(is_jitted, functions))
-            else linearise
-        )
+        tail = float(self.beta - self.alpha**2)
+        arguments: Any = values, inputs, reach, tail, motion, sensing, *space
+        is_compiled = all(map(is_jitted, functions))
+        run = _compiled(tuple(map(numba.typeof, arguments))) if is_compiled else linearise
         if failed := run(*functions, *arguments):
             name = "transition" if failed > 0 else "observation"
             raise InputError(f"`{name}` gave a value that is not finite at step {abs(failed) - 1}.")
@@ -150,7 +134,7 @@ class Nonlinear:
             sensing.noises,
             self.initial_mean,
             self.initial_cov,
-            False,
+            is_diagonal=False,
         )
         return Task(system, replace(series, values=values[None]), motion.offsets[None])
 
@@ -207,11 +191,9 @@ def _at_points(function: Any, jacobian: Any, has_controls: bool) -> Any:
     is_compiled = is_jitted(function) and (jacobian is None or is_jitted(jacobian))
 
     def with_controls(own: Any) -> Any:
-        return (
-            own
-            if has_controls
-            else (numba.njit if is_compiled else lambda plain: plain)(lambda x, _: own(x))
-        )
+        if has_controls:
+            return own
+        return (numba.njit if is_compiled else lambda plain: plain)(lambda x, _: own(x))
 
     value, slopes = with_controls(function), jacobian and with_controls(jacobian)
 

@@ -13,6 +13,7 @@ from altmin.core.errors import InputError
 from altmin.core.jit import lean_kernel
 from altmin.io.tables import numeric_array
 from altmin.kalman import steps
+from altmin.kalman.checks import checked_covariance, checked_matrix
 from altmin.kalman.factors import (
     FIRST,
     LINES,
@@ -26,8 +27,8 @@ from altmin.kalman.factors import (
     mean_space,
     working_space,
 )
-from altmin.kalman.matrices import checked_covariance, checked_matrix
 
+#: Far above the limit of the passes, as a tracker cannot go back and widen its start.
 _MOST_STRAIN = 1e9
 
 

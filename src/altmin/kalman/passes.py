@@ -11,6 +11,7 @@ from altmin.core.threads import in_parts
 from altmin.kalman.backward import backward, trace_source
 from altmin.kalman.factors import HUGE, mean_space, working_space
 from altmin.kalman.forward import forward
+from altmin.kalman.initial import or_largest, with_finite_start
 from altmin.kalman.records import BY_GROUP, SMOOTHED, Groups, Record, System, new_record
 from altmin.kalman.segments import run_in_segments
 
@@ -21,7 +22,10 @@ _STEPS_AT_ONCE = 2**13
 
 
 def grouped(values: FloatArray, drifts: FloatArray, *, share: bool = True) -> tuple[Groups, Any]:
-    """Series with the same gaps together, and for each series the group with its covariances."""
+    """Series with the same gaps together, and an index from groups to the series.
+
+    That index is the number 0 if all series have the same gaps.
+    """
     count = len(values)
     if count > 1 and share:
         observed = ~np.isnan(values).reshape(count, -1)
@@ -64,10 +68,8 @@ def widened(system: System, groups: Groups) -> tuple[System, float]:
     diffuse = np.isinf(system.initial_cov.diagonal())
 
     def started(chosen: Any, means: Any, variances: Any) -> System:
-        return system._replace(
-            initial_mean=np.where(chosen, means, system.initial_mean),
-            initial_cov=np.where(np.diag(chosen), np.diag(variances), system.initial_cov),
-        )
+        start = with_finite_start(system.initial_mean, system.initial_cov, chosen, means, variances)
+        return system._replace(**start)
 
     def smoothed(start: System) -> tuple[Any, Any]:
         record = _run(start, groups, SMOOTHED, False)
@@ -75,8 +77,7 @@ def widened(system: System, groups: Groups) -> tuple[System, float]:
 
     # The exact pass gives only the sizes of the variances, and may wrongly leave some diffuse.
     sizes = smoothed(system)[1]
-    is_usable = (sizes > 0) & (sizes < np.inf)
-    trial = _WIDTH * np.where(is_usable, sizes, sizes.max(where=is_usable, initial=0) or 1.0)
+    trial = _WIDTH * or_largest(sizes, (sizes > 0) & (sizes < np.inf))
     means, sizes = smoothed(started(diffuse, system.initial_mean, trial))
     chosen = diffuse & (sizes < 1e-3 * trial)
     variances = _WIDTH * (np.maximum(sizes, 1e-16 * trial) + means.var(axis=0))
@@ -105,13 +106,12 @@ def _run(system: System, groups: Groups, wanted: Collection[str], lags: bool) ->
             if wanted == SMOOTHED:
                 _smooth(part, own, lags, back, means)
 
-    work = length * (n_groups * (3000 + 10 * dx**3) + 500 * len(groups.values))
-    # Without gaps the covariances soon settle, and little is left to share out.
+    cost = length * (n_groups * (3000 + 10 * dx**3) + 500 * len(groups.values))
     is_long = len(groups.values) == 1 and length > 500 and not lags and "tape" not in wanted
-    if not (
-        is_long and np.isnan(groups.values).any() and run_in_segments(system, groups, record, work)
-    ):
-        in_parts(run_part, n_groups, work)
+    # Without gaps the covariances soon settle, and little is left to share out.
+    may_be_cut = is_long and np.isnan(groups.values).any()
+    if not (may_be_cut and run_in_segments(system, groups, record, cost)):
+        in_parts(run_part, n_groups, cost)
     return record
 
 

@@ -11,11 +11,11 @@ from altmin.core.arrays import FloatArray
 from altmin.core.errors import ConvergenceWarning, InputError, listing
 from altmin.kalman.fitting import fit
 from altmin.kalman.parameters import Shared
-from altmin.kalman.prepared import Prepared
+from altmin.kalman.preparation import Prepared
 from altmin.kalman.recipes import Recipe
 from altmin.kalman.results import Fit, StructuralFit
 
-#: In log-likelihood per value.
+#: A start is close to the best one within this much log-likelihood per value.
 _CLOSE = 0.8
 
 
@@ -58,11 +58,9 @@ def structural(
     coefficients, errors = {}, {}
     if data.names:
         last = found.model.filter(replace(data.series, index=None))
-        means, deviations = (
-            array[-1, -len(data.names) :].tolist() for array in (last.means, last.std)
-        )
         coefficients, errors = (
-            dict(zip(data.names, own, strict=True)) for own in (means, deviations)
+            dict(zip(data.names, own[-1, -len(data.names) :].tolist(), strict=True))
+            for own in (last.means, last.std)
         )
         if unknown := [name for name in errors if np.isinf(errors[name])]:
             raise InputError(

@@ -56,15 +56,8 @@ class Recipe:
     def parts(self) -> list[Part]:
         size, noisy = _TRENDS[self.trend]
         states = ["level", "slope"][:size]
-        parts = [
-            Part(
-                "level",
-                states,
-                np.tri(size).T,
-                np.eye(size)[0],
-                [name * (name in noisy) for name in states],
-            )
-        ]
+        drivers = [name * (name in noisy) for name in states]
+        parts = [Part("level", states, np.tri(size).T, np.eye(size)[0], drivers)]
         taken: list[float] = []
         for period in sorted(self.seasons):
             name = "season" if len(self.seasons) == 1 else f"season_{period:g}"
@@ -82,15 +75,8 @@ class Recipe:
             if cycles:
                 parts.append(_free_season(name, int(period)) if is_free else _waves(name, cycles))
         if count := len(self.regressors):
-            parts.append(
-                Part(
-                    "regression",
-                    [f"{name}_coefficient" for name in self.regressors],
-                    np.eye(count),
-                    np.zeros(count),
-                    [""] * count,
-                )
-            )
+            states = [f"{name}_coefficient" for name in self.regressors]
+            parts.append(Part("regression", states, np.eye(count), np.zeros(count), [""] * count))
         return parts
 
     @cached_property

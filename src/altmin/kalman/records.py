@@ -1,13 +1,14 @@
 """What the passes read and write."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.resources import require_memory
+from altmin.kalman.matrices import applied
 
 
 class System(NamedTuple):
@@ -22,6 +23,13 @@ class System(NamedTuple):
     is_diagonal: bool
 
 
+def system_of(matrices: Mapping[str, Any]) -> System:
+    names = ("transition", "process_noise", "observation", "observation_noise")
+    f, q, h, r = (own if (own := matrices[name]).ndim == 3 else own[None] for name in names)
+    is_diagonal = np.count_nonzero(r) == np.count_nonzero(r.diagonal(0, 1, 2))
+    return System(f, q, h, r, matrices["initial_mean"], matrices["initial_cov"], bool(is_diagonal))
+
+
 class Groups(NamedTuple):
     """Group g is the series `order[starts[g]:starts[g + 1]]`.
 
@@ -34,9 +42,16 @@ class Groups(NamedTuple):
     starts: IntArray
 
 
+def drifts_of(control: FloatArray | None, inputs: FloatArray | None, dx: int) -> FloatArray:
+    if control is None or inputs is None:
+        return np.empty((0, 0, dx))
+    return np.ascontiguousarray(applied(control, inputs))
+
+
 class Record(NamedTuple):
     """What the pass writes, by series or by group, and then by time. It skips empty arrays.
 
+    The columns of `totals` are the log-likelihood less its squares, those squares, and the strain.
     For smoothing, `covariances` holds the rows instead, and the sources sₜ₋₁ are `shifts` plus
     `links`ᵀsₜ plus noise of covariance `rests`. A steady step writes none of these matrices:
     `origins` has the step that did. `variances` are those of the last sources.

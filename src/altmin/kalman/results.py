@@ -13,8 +13,9 @@ from altmin.core.convergence import Convergence
 from altmin.core.errors import require_count
 from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.io.archive import write_archive
+from altmin.kalman.matrices import signal_variances
 from altmin.kalman.model import StateSpace
-from altmin.kalman.prepared import Prepared
+from altmin.kalman.preparation import Prepared
 from altmin.kalman.recipes import Recipe
 
 
@@ -73,8 +74,6 @@ class Fit(Summarised):
         own = {field.name: header[field.name] for field in fields(cls)}
         own["model"] = StateSpace.from_archive(header["model"], arrays)
         own["convergence"] = Convergence.from_dict(header["convergence"])
-        if "recipe" in own:
-            own["recipe"] = Recipe(**own["recipe"])
         return cls(**own)
 
 
@@ -143,21 +142,11 @@ class StructuralFit(Fit):
             )
         subject = f" of {self.column}" * bool(self.column)
         seasons = "".join(f", season {period:g}" for period in self.recipe.seasons)
-        return (
-            f"Structural model{subject}: trend '{self.recipe.trend}'{seasons}",
-            rows,
-        )
+        return f"Structural model{subject}: trend '{self.recipe.trend}'{seasons}", rows
 
     def _header(self) -> dict[str, Any]:
         return super()._header() | {"recipe": asdict(self.recipe)}
 
-
-def signal_variances(observation: Any, covariances: Any) -> Any:
-    """The diagonal of HPHᵀ at each step, which is infinite where an unresolved state enters."""
-    is_diffuse = np.isinf(np.diagonal(covariances, 0, -2, -1))
-    variances = (observation @ np.nan_to_num(covariances, posinf=0, neginf=0) * observation).sum(
-        axis=-1
-    )
-    return np.where(
-        ((observation != 0) & is_diffuse[:, None]).any(axis=-1), np.inf, np.maximum(variances, 0)
-    )
+    @classmethod
+    def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        return super().from_archive({**header, "recipe": Recipe(**header["recipe"])}, arrays)

@@ -15,7 +15,7 @@ from altmin.kalman.factors import HUGE, LINES, ROWS, VARIANCES, mean_space, work
 from altmin.kalman.forward import forward
 from altmin.kalman.records import BY_TIME, SMOOTHED, Groups, Record, System, new_record
 
-_LEAST_WORK, _FIRST_OVERLAP = 2e7, 32
+_LEAST_COST, _FIRST_OVERLAP = 2e7, 32
 
 
 class _State(NamedTuple):
@@ -79,11 +79,11 @@ def _overlap(system: System, groups: Groups, seam: int) -> int | None:
     return None
 
 
-def run_in_segments(system: System, groups: Groups, record: Record, work: float) -> bool:
+def run_in_segments(system: System, groups: Groups, record: Record, cost: float) -> bool:
     """Fill `record`, or return False if the series has to be run in one piece."""
     length, count, dx = groups.values.shape[1], thread_count(), system.transition.shape[1]
     is_constant = all(len(matrices) == 1 for matrices in system[:4])
-    if not is_constant or work < _LEAST_WORK or count < 2:
+    if not is_constant or cost < _LEAST_COST or count < 2:
         return False
     if (overlap := _overlap(system, groups, length // count)) is None:
         return False
@@ -100,9 +100,8 @@ def run_in_segments(system: System, groups: Groups, record: Record, work: float)
         after = [runner.filter(part := runner.part(first, end), own)]
         if record.links.size:
             if end < length:
-                runner.filter(
-                    tail := runner.part(end, end + overlap), ahead := new_record(tail, dx, SMOOTHED)
-                )
+                tail = runner.part(end, end + overlap)
+                runner.filter(tail, ahead := new_record(tail, dx, SMOOTHED))
                 after.append(runner.smooth(tail, ahead, goes_on=False))
             before.append(runner.smooth(part, own, goes_on=end < length))
         return own.totals, before, after

@@ -43,7 +43,7 @@ def timed_table(z: Any, spared: Iterable[object] = ()) -> pd.DataFrame | None:
 
 
 def input_table(table: Any, times: "pd.Index[Any] | None") -> pd.DataFrame | None:
-    """The same for inputs, whose columns are times only if they are dates, or the series' own."""
+    """`timed_table` for inputs, where a column of times must be dates, or the series' own."""
     frame = timed_table(table, () if (given := as_columns(table)) is None else given.columns)
     if frame is None or times is None:
         return frame
@@ -75,10 +75,8 @@ class Series:
         else:
             if sensors is not None and (dz > 1 or frame.shape[1] > 1):
                 frame = named_columns(frame, sensors, "`z`")
-            values, labels = (
-                numeric_columns(frame, "`z`", frame.index),
-                (frame.index, frame.columns),
-            )
+            values = numeric_columns(frame, "`z`", frame.index)
+            labels = frame.index, frame.columns
         if not (1 <= values.ndim <= 3 and values.size and (values.shape[1:] or (1,))[-1] == dz):
             flat = "(steps,), " * (dz == 1)
             raise InputError(
@@ -114,11 +112,9 @@ class Series:
         values = np.pad(self.values, ((0, 0), (0, steps), (0, 0)), constant_values=np.nan)
         return replace(self, values=values, index=index)
 
-    def inputs(self, given: Any, what: str, count: int | None) -> FloatArray:
-        """Known inputs for every step, as (1 or series) × steps × `count`.
-
-        Step 0 may be missing.
-        """
+    def controls(self, given: Any, count: int | None) -> FloatArray:
+        """Known inputs, as (1 or series) × steps × `count`. Step 0 is unused, so may be missing."""
+        what = "`controls`"
         if (frame := input_table(given, self.index)) is None:
             values = numeric_array(given, what)
         else:
@@ -128,14 +124,14 @@ class Series:
         shape = values.shape
         values = values[:, None] if values.ndim == 1 else values
         values = values[None] if values.ndim == 2 else values
-        if values.shape[1:] != (
-            self.length,
-            count or (values.shape[-1:] and values.shape[-1]),
-        ) or len(values) not in (1, len(self.values)):
+        fits = values.ndim == 3 and values.shape[1:] == (self.length, count or values.shape[2])
+        if not fits or len(values) not in (1, len(self.values)):
             raise InputError(
                 f"{what} has shape {shape}, but must have ({self.length}, {count or 'any'})."
             )
-        return values
+        if (missing := np.isnan(values[:, 1:]).any(axis=(0, 2))).any():
+            raise InputError(f"{what} has a missing value in row {missing.argmax() + 2}.")
+        return np.nan_to_num(values)
 
     def unbatched(self, array: Any) -> Any:
         return array if self.ndim == 3 else array[0]

@@ -77,6 +77,7 @@ def _regressors(
     wanted: Sequence[str] | None,
     extra: int,
 ) -> tuple[FloatArray, list[str]]:
+    is_timed = given is not None and _holds_times(given)
     if (frame := input_table(option, given)) is None:
         values = numeric_array(option, "`regressors`")
         values = values[:, None] if values.ndim == 1 else values
@@ -88,16 +89,9 @@ def _regressors(
             frame = frame.iloc[:, found]
         elif wanted and not wanted[0].startswith("regressor_"):
             raise InputError(f"The model needs the regressors {listing(wanted)}.")
-        values, names = (
-            numeric_columns(frame, "`regressors`", frame.index),
-            list(wanted or label_texts(frame.columns)),
-        )
-        if (
-            given is not None
-            and _holds_times(given)
-            and _holds_times(frame.index)
-            and frame.index.is_unique
-        ):
+        values = numeric_columns(frame, "`regressors`", frame.index)
+        names = list(wanted or label_texts(frame.columns))
+        if is_timed and _holds_times(frame.index) and frame.index.is_unique:
             return pd.DataFrame(values, frame.index).reindex(whole.index).to_numpy(), names
         if given is not None and len(frame) == len(given):
             values = in_row_order(values, frame.index, given, "`regressors`")
@@ -106,7 +100,7 @@ def _regressors(
         raise InputError(
             f"`regressors` has shape {values.shape}, but must have {(rows, len(names))}."
         )
-    if given is None or whole.index is None or not _holds_times(given) or not given.is_unique:
+    if given is None or whole.index is None or not is_timed or not given.is_unique:
         return values, names
     times = given.append(whole.index[whole.length - extra :])
     return pd.DataFrame(values, times).reindex(whole.index).to_numpy(), names

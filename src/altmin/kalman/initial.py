@@ -1,6 +1,7 @@
-"""The state at the first observation, where none is given: stationary or else diffuse."""
+"""The state at the first observation: stationary, diffuse, or finite in place of diffuse."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgWarning, matrix_balance, solve_discrete_lyapunov
@@ -51,3 +52,18 @@ def initial_covariance(
         block = np.ix_(stationary, stationary)
         covariance[block] = lyapunov(transition[block], noise[block])
     return covariance
+
+
+def with_finite_start(
+    mean: FloatArray, covariance: FloatArray, chosen: BoolArray, means: Any, variances: Any
+) -> dict[str, Any]:
+    """The initial mean and covariance by name, with these values at the `chosen` diffuse states."""
+    return {
+        "initial_mean": np.where(chosen, means, mean),
+        "initial_cov": np.where(np.diag(chosen), np.diag(variances), covariance),
+    }
+
+
+def or_largest(variances: FloatArray, is_usable: BoolArray) -> FloatArray:
+    """The `variances`, with the largest usable one in place of each of the others."""
+    return np.where(is_usable, variances, variances.max(where=is_usable, initial=0) or 1.0)
