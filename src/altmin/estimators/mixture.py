@@ -21,10 +21,8 @@ from altmin.estimators.shapes import COVARIANCE_TYPES, compact, expanded
 from altmin.estimators.starts import INIT_PARAMS, starts
 from altmin.mixture import Model
 from altmin.mixture.ridge import with_ridge
+from altmin.mixture.search import MOST_RESTARTS
 from altmin.mixture.structures import Structure
-
-#: The most trial runs that the search makes by itself. Asking for more must never give fewer.
-_LEAST_RESTARTS = 36
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -118,7 +116,8 @@ class GaussianMixture(DensityMixin, Estimator):
         if start is not None and start.n_components != k:
             raise InputError(f"`warm_start` needs the {start.n_components} components, not {k}.")
         if start is None or not self.reg_covar:
-            restarts = "auto" if self.n_init == 1 else max(self.n_init, _LEAST_RESTARTS)
+            # Asking for more trial runs must never give fewer than the search makes by itself.
+            restarts = "auto" if self.n_init == 1 else max(self.n_init, MOST_RESTARTS)
             options = {"restarts": restarts, "seed": seed_of(self.random_state)}
             start = quiet_mixture(rows, k, controls, covariance=kind, start=start, **options)
             # A constant column gets a variance of its own, which a sphere has no place for.

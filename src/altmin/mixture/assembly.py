@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from altmin.mixture.choice import Candidate
-from altmin.mixture.describe import Fitted
 from altmin.mixture.em import unpacked
 from altmin.mixture.model import Model
 from altmin.mixture.preparation import Prepared
 from altmin.mixture.redundancy import Redundancy
+from altmin.mixture.report import Fitted
 
 
 def assembled(candidates: list[Candidate], prepared: Prepared, redundancy: Redundancy) -> Model:
@@ -28,10 +28,8 @@ def assembled(candidates: list[Candidate], prepared: Prepared, redundancy: Redun
     if not redundancy.kept.all():
         # The columns that were left out add about the same to every candidate.
         kept = np.ix_(np.ones(len(weights), dtype=bool), redundancy.kept, redundancy.kept)
-        whole, part = (
-            Model(weights, means, covariances),
-            Model(weights, means[:, redundancy.kept], covariances[kept]),
-        )
+        whole = Model(weights, means, covariances)
+        part = Model(weights, means[:, redundancy.kept], covariances[kept])
 
         def gain(values: Any, counts: Any) -> float:
             gains = whole.logpdf(values) - part.logpdf(redundancy.reduced(values))

@@ -16,7 +16,7 @@ from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import iterate
 from altmin.mixture.collapse import Ending, run_without_collapse
 from altmin.mixture.moves import evident_splits, with_one_more
-from altmin.mixture.search import Search, settled
+from altmin.mixture.search import Search, has_settled
 from altmin.mixture.structures import Structure
 
 #: With no numbers given, a structure goes on until this many past its best.
@@ -154,7 +154,7 @@ class Choice:
             goal = (lead - search.rule.n_parameters * math.log(rows.total)) / 2
 
             def is_decided(convergence: Convergence) -> bool:
-                return settled(convergence, max(abs(convergence.history[-1] - goal) / 50, 0.05))
+                return has_settled(convergence, max(abs(convergence.history[-1] - goal) / 50, 0.05))
 
             controls = Controls(1e-4, 200, callback=is_decided)
             ending = run_without_collapse(search.start_on_all_rows(), search.training, controls)

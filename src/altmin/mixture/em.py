@@ -42,11 +42,8 @@ def packed(weights: Any, means: Any, covariances: Any) -> FloatArray:
     """Components in the kernels' layout. The arguments broadcast, and `means` has every axis."""
     *leading, d = np.shape(means)
     components = np.zeros((*leading, d + 1, d + 1))
-    components[..., :d, :d], components[..., d, :d], components[..., d, d] = (
-        covariances,
-        means,
-        weights,
-    )
+    components[..., :d, :d] = covariances
+    components[..., d, :d], components[..., d, d] = means, weights
     return components
 
 
@@ -89,10 +86,8 @@ class Rule:
         return logliks, self.settled(*self.moments(sums, mixtures), mixtures)
 
     def moments(self, sums: FloatArray, previous: Mixtures) -> tuple[FloatArray, FloatArray]:
-        counts, flags = (
-            np.empty(sums.shape[:2]),
-            (self.structure.is_diagonal, "means" in self.fixed),
-        )
+        counts = np.empty(sums.shape[:2])
+        flags = self.structure.is_diagonal, "means" in self.fixed
         to_moments(sums, previous.components, *flags, self.priors, self.shrinkage, counts)
         return sums, counts
 
@@ -110,6 +105,7 @@ class Rule:
         (count, k), d, structure = counts.shape, len(self.floors), self.structure
         if previous is None:
             axes = np.zeros((count, k, (d + 1) * structure.needs_axes, d))
+            # With no step to measure, any arrays of the right shapes will do.
             previous = Mixtures(components, components, axes, counts < 0, counts[:, 0])
         axes = previous.axes
         if "weights" in self.fixed:
@@ -122,19 +118,13 @@ class Rule:
             constrain(components, counts, volume, shape, orientation, axes, *space)
         elif structure.code[0] == "E":
             shares = counts / counts.sum(axis=1, keepdims=True)
-            components[..., :d, :d] = np.einsum("mk,mkij->mij", shares, components[..., :d, :d])[
-                :, None
-            ]
-        outputs: Any = np.zeros(components.shape), np.empty((count, k), dtype=bool), np.empty(count)
-        factorise(
-            components,
-            *previous[:2],
-            structure.is_diagonal,
-            self.floors,
-            np.empty((d, d)),
-            *outputs,
-        )
-        return Mixtures(components, outputs[0], axes, *outputs[1:])
+            pooled = np.einsum("mk,mkij->mij", shares, components[..., :d, :d])
+            components[..., :d, :d] = pooled[:, None]
+        whiteners, floored = np.zeros(components.shape), np.empty((count, k), dtype=bool)
+        steps, lower = np.empty(count), np.empty((d, d))
+        before, diagonal = (previous.components, previous.whiteners), structure.is_diagonal
+        factorise(components, *before, diagonal, self.floors, lower, whiteners, floored, steps)
+        return Mixtures(components, whiteners, axes, floored, steps)
 
     @cached_property
     def n_parameters(self) -> int:

@@ -97,16 +97,17 @@ def fit(
     counts = counts if prepared.names is None else [len(prepared.names)]
     structures = structures_for(covariance, table.values.shape[1])
     if "covariances" in fixed:
-        structures = [Structure("VVI" if start.is_diagonal else "VVV")]
+        structures = [Structure.free(start.is_diagonal)]
     tried = possible_counts(whole, counts)
     n_starts = None if restarts == "auto" else int(restarts)
     require_room(whole, tried[-1], n_starts or 6, len(structures) * len(tried))
     belief = checked_prior(prior, table.columns)
-    is_whole = bool(fixed) or (
+    # Given parameters are for every column, so then none can be left out.
+    keeps_all = bool(fixed) or (
         belief is not None and (belief.mean is not None or belief.scale is not None)
     )
     linear = not all(structure.is_diagonal for structure in structures)
-    redundancy = Redundancy.none(whole) if is_whole else Redundancy.of(whole, linear=linear)
+    redundancy = Redundancy.none(whole) if keeps_all else Redundancy.of(whole, linear=linear)
     training = whole if redundancy.kept.all() else whole.mapped(redundancy.reduced)
     options = tried, [own.code for own in structures], fixed, known, belief is None, criterion
     held = [getattr(start, name).tolist() for name in fixed]
@@ -116,7 +117,7 @@ def fit(
         lambda: (training.rows.count, training.centre.tolist(), options, held, prepared.names),
     )
     job = _Job(
-        training, belief, fixed, n_starts, seed, saver.watching(controls, _packed), batch_size
+        training, belief, fixed, n_starts, seed, saver.watching(controls, _progress), batch_size
     )
 
     if saver.saved is not None:
@@ -188,7 +189,7 @@ class _Job:
         )
 
 
-def _packed(state: Iterate) -> Saved:
+def _progress(state: Iterate) -> Saved:
     return {"covariance": state.rule.structure.code}, {"components": state.mixture.components[0]}
 
 

@@ -1,21 +1,45 @@
-"""Checks of the rows, and of the options that go with them."""
+"""Checks of the rows, of the options that go with them, and of a given model's parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from altmin.core.arrays import BoolArray, FloatArray, IntArray
+from altmin.core.devices import is_positive_definite
 from altmin.core.errors import InputError, listing, require_count
 from altmin.core.resources import require_memory
+from altmin.core.symmetric import averaged
 from altmin.io.labels import storable_labels
 from altmin.io.measurements import Measurements
-from altmin.io.tables import numeric_array
+from altmin.io.tables import as_frame, numeric_array
 from altmin.mixture.training import Training
 
 #: The most components that "auto" tries.
 MOST_COMPONENTS = 20
+
+
+def model_variables(data: Any, columns: "pd.Index[Any] | None", d: int) -> Measurements:
+    """A model's `d` variables in `data`: by name if both have names, and else by position."""
+    if d > 1 and isinstance(data, pd.Series):
+        data = data.to_frame().T.infer_objects()
+    elif d > 1 and as_frame(data) is None and np.ndim(data) == 1:
+        data = [data]
+    names = None
+    if columns is not None:
+        has_names = not isinstance(data, pd.Series) and as_frame(data) is not None
+        # An array's chosen columns are named by their numbers.
+        if has_names or (
+            columns.dtype.kind == "i" and np.ndim(data) == 2 and np.shape(data)[1] > d
+        ):
+            names = list(columns)
+    table = Measurements.of(data, names)
+    if table.values.shape[1] != d and table.frame is not None and table.frame.shape[1] == d:
+        table = Measurements.of(data, list(table.frame.columns))
+    if table.values.shape[1] != d:
+        raise InputError(f"The data have {table.values.shape[1]} variables, but the model has {d}.")
+    return table
 
 
 def row_weights(option: Any, data: Measurements) -> FloatArray | None:
@@ -105,3 +129,31 @@ def require_room(training: Training, k: int, restarts: int, n_candidates: int) -
     n, d = training.values.shape
     mixtures = 6 * restarts + 30 + 5 * min(n_candidates, 100)
     require_memory(8 * (n * (d + 4) + mixtures * k * (d + 1) ** 2), f"A mixture of {d:,} variables")
+
+
+def checked_parameters(
+    weights: FloatArray, means: FloatArray, covariances: FloatArray
+) -> Sequence[FloatArray]:
+    if means.ndim == 1 and means.shape == weights.shape:
+        means = means[:, None]
+    if covariances.ndim == 1:
+        covariances = covariances[:, None, None]
+    if (
+        means.ndim != 2
+        or weights.shape != means.shape[:1]
+        or covariances.shape != (*means.shape, means.shape[1])
+    ):
+        raise InputError(
+            f"The weights, means and covariances have shapes {weights.shape}, {means.shape} and "
+            f"{covariances.shape}, but must have (k,), (k, d) and (k, d, d)."
+        )
+    if not ((weights >= 0).all() and abs(weights.sum() - 1) < 1e-6):
+        raise InputError("The weights must be zero or more, and add up to 1.")
+    if np.isnan(means).any():
+        raise InputError("A mean is missing.")
+    symmetric = np.array([averaged(one, f"Covariance {c}") for c, one in enumerate(covariances)])
+    for c, covariance in enumerate(symmetric):
+        if not is_positive_definite(covariance):
+            raise InputError(f"Covariance {c} is not positive definite.")
+    is_exact = abs(weights.sum() - 1) < 1e-14
+    return weights.copy() if is_exact else weights / weights.sum(), means.copy(), symmetric

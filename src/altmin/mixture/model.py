@@ -1,7 +1,6 @@
 """A Gaussian mixture, fitted or given."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -12,20 +11,18 @@ import pandas as pd
 
 from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Convergence
-from altmin.core.devices import is_positive_definite
 from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
 from altmin.core.summary import Contents, Summarised
-from altmin.core.symmetric import averaged
 from altmin.io.archive import write_archive
 from altmin.io.labels import label_text, storable_labels
 from altmin.io.measurements import Measurements
 from altmin.io.rowwise import rowwise
 from altmin.io.tables import as_frame, numeric_array, with_columns
-from altmin.mixture.describe import Fitted, describe
 from altmin.mixture.em import Mixtures, Rule, packed, unpacked
-from altmin.mixture.inputs import row_weights
+from altmin.mixture.inputs import checked_parameters, model_variables, row_weights
 from altmin.mixture.redundancy import Redundancy
+from altmin.mixture.report import Fitted, describe
 from altmin.mixture.rows import Described, Rows
 from altmin.mixture.stepwise import updated
 from altmin.mixture.structures import Structure
@@ -53,7 +50,8 @@ class Model(Summarised):
         columns = self.columns
         if columns is None and not isinstance(self.means, pd.Series):
             columns = getattr(as_frame(self.means), "columns", None)
-        arrays = _checked(*(numeric_array(getattr(self, name), f"`{name}`") for name in PARAMETERS))
+        given = (numeric_array(getattr(self, name), f"`{name}`") for name in PARAMETERS)
+        arrays = checked_parameters(*given)
         for array in arrays:
             array.flags.writeable = False
         k, d = arrays[1].shape
@@ -112,37 +110,19 @@ class Model(Summarised):
 
     def measurements(self, data: Any) -> Measurements:
         """This model's variables in `data`: by name if both have names, and else by position."""
-        d, is_series = self.means.shape[1], isinstance(data, pd.Series)
-        if is_series and d > 1:
-            data = data.to_frame().T.infer_objects()
-        elif d > 1 and as_frame(data) is None and np.ndim(data) == 1:
-            data = [data]
-        by_name = (
-            self.columns is not None and not (is_series and d == 1) and as_frame(data) is not None
-        )
-        # An array's chosen columns are named by their numbers.
-        by_name |= (
-            self.columns is not None
-            and self.columns.dtype.kind == "i"
-            and np.ndim(data) == 2
-            and np.shape(data)[1] > d
-        )
-        table = Measurements.of(data, list(self.columns) if by_name else None)
-        if table.values.shape[1] != d and table.frame is not None and table.frame.shape[1] == d:
-            table = Measurements.of(data, list(table.frame.columns))
-        if table.values.shape[1] != d:
-            raise InputError(
-                f"The data have {table.values.shape[1]} variables, but the model has {d}."
-            )
-        return table
+        return model_variables(data, self.columns, self.means.shape[1])
 
     @cached_property
     def _centre(self) -> FloatArray:
         return np.asarray(self.means[self.weights.argmax()])
 
-    def _rule(self, code: str) -> Rule:
+    @property
+    def _components(self) -> FloatArray:
+        return packed(self.weights, self.means - self._centre, self.covariances)
+
+    def _rule(self, structure: Structure, kept: Any = ...) -> Rule:
         floors = 1e-30 * self.covariances.diagonal(0, 1, 2).min(axis=0)
-        return Rule.plain(Structure(code), floors, self.n_components)
+        return Rule.plain(structure, floors[kept], self.n_components)
 
     @cached_property
     def is_diagonal(self) -> bool:
@@ -150,8 +130,7 @@ class Model(Summarised):
 
     @cached_property
     def _mixture(self) -> Mixtures:
-        components = packed(self.weights, self.means - self._centre, self.covariances)
-        return self._rule("VVI" if self.is_diagonal else "VVV").started(components[None])
+        return self._rule(Structure.free(self.is_diagonal)).started(self._components[None])
 
     def _described(self, values: FloatArray, *, fill: bool = False) -> Iterator[Described]:
         components, whiteners = self._mixture.components[0], self._mixture.whiteners[0]
@@ -254,29 +233,26 @@ class Model(Summarised):
             return self
         total = float(np.sum(weights)) + (0 if fitted is None else fitted.n_rows)
         loglik = float(np.sum(weights * self.logpdf(table.values))) * scale
-        kept, top = np.ones(len(self._centre), dtype=bool), self.weights.argmax()
+        parameters, step = self._moved(table.values, weights, rate or np.sum(weights) / total)
+        fitted = None if fitted is None else fitted.updated(loglik, total, step)
+        return Model(*parameters, self.columns, self.components, fitted)
+
+    def _moved(
+        self, values: FloatArray, weights: FloatArray, rate: float
+    ) -> tuple[tuple[FloatArray, FloatArray, FloatArray], float]:
+        """The parameters after a step towards these rows, and the length of that step."""
+        fitted, kept = self.fitted, np.ones(len(self._centre), dtype=bool)
         kept[[] if fitted is None else fitted.redundant] = False
-        redundancy = Redundancy.within(self._centre, self.covariances[top], kept)
-        rows = Rows(redundancy.reduced(table.values), self._centre[kept], np.asarray(weights))
-        components = packed(self.weights, self.means - self._centre, self.covariances)
+        fixed, supported = ((), ()) if fitted is None else (fitted.fixed, fitted.regularised)
+        redundancy = Redundancy.within(self._centre, self.covariances[self.weights.argmax()], kept)
+        rows = Rows(redundancy.reduced(values), self._centre[kept], weights)
+        rule = self._rule(Structure(self.covariance), kept)
+        rule = replace(rule, fixed=tuple(fixed), supported=tuple(supported))
         cells = np.append(kept, True)
-        fixed, held = ((), ()) if fitted is None else (fitted.fixed, fitted.regularised)
-        rule = replace(self._rule(self.covariance), fixed=tuple(fixed), supported=tuple(held))
-        rule = replace(
-            rule, floors=rule.floors[kept], priors=rule.priors[:, cells][:, :, cells].copy()
-        )
-        mixture = updated(rule, rows, components[:, cells][:, :, cells], rate or rows.total / total)
+        mixture = updated(rule, rows, self._components[:, cells][:, :, cells], rate)
         shares, means, covariances = unpacked(mixture.components[0])
         means, covariances = redundancy.restored(means + self._centre[kept], covariances)
-        if fitted is not None:
-            loglik += fitted.loglik
-            ending = Convergence(
-                "early_stopped", float(mixture.steps[0]), (-fitted.loglik, -loglik)
-            )
-            fitted = replace(
-                fitted, loglik=loglik, n_rows=total, icl=math.nan, comparison=[], convergence=ending
-            )
-        return replace(self, weights=shares, means=means, covariances=covariances, fitted=fitted)
+        return (shares, means, covariances), float(mixture.steps[0])
 
     def _contents(self) -> Contents:
         """The components, the fit, and any candidates that it was chosen from."""
@@ -312,31 +288,3 @@ class Model(Summarised):
         weights, means, covariances = (arrays[name] for name in PARAMETERS)
         fitted = header["fitted"] and Fitted.from_dict(header["fitted"])
         return cls(weights, means, covariances, header["columns"], header["components"], fitted)
-
-
-def _checked(
-    weights: FloatArray, means: FloatArray, covariances: FloatArray
-) -> Sequence[FloatArray]:
-    if means.ndim == 1 and means.shape == weights.shape:
-        means = means[:, None]
-    if covariances.ndim == 1:
-        covariances = covariances[:, None, None]
-    if (
-        means.ndim != 2
-        or weights.shape != means.shape[:1]
-        or covariances.shape != (*means.shape, means.shape[1])
-    ):
-        raise InputError(
-            f"The weights, means and covariances have shapes {weights.shape}, {means.shape} and "
-            f"{covariances.shape}, but must have (k,), (k, d) and (k, d, d)."
-        )
-    if not ((weights >= 0).all() and abs(weights.sum() - 1) < 1e-6):
-        raise InputError("The weights must be zero or more, and add up to 1.")
-    if np.isnan(means).any():
-        raise InputError("A mean is missing.")
-    symmetric = np.array([averaged(one, f"Covariance {c}") for c, one in enumerate(covariances)])
-    for c, covariance in enumerate(symmetric):
-        if not is_positive_definite(covariance):
-            raise InputError(f"Covariance {c} is not positive definite.")
-    is_exact = abs(weights.sum() - 1) < 1e-14
-    return weights.copy() if is_exact else weights / weights.sum(), means.copy(), symmetric

@@ -17,11 +17,8 @@ _EVIDENT = 8
 def evident_splits(mixture: Mixtures, sample: Sample) -> list[tuple[int, FloatArray]]:
     """The components whose rows fall into two groups, the clearest first, and those groups."""
     components, whiteners = mixture.components[0], mixture.whiteners[0]
-    choices, typical, found = (
-        sample.choices(components, whiteners),
-        typical_covariance(components),
-        [],
-    )
+    choices, typical = sample.choices(components, whiteners), typical_covariance(components)
+    found = []
     for c, whitener in enumerate(whiteners[:, :-1, :-1]):
         points, weights = sample.points[choices == c], sample.weights[choices == c]
         if len(points) < 12:
@@ -33,9 +30,10 @@ def evident_splits(mixture: Mixtures, sample: Sample) -> list[tuple[int, FloatAr
         directions = [heavy.sum(axis=1), vectors[0, :, 0], vectors[0, :, -1], vectors[1, :, 0]]
         gain, side = _best_cut(np.array(directions) @ scores.T, weights)
         if gain > _EVIDENT + len(typical):
-            halves = [_group(points[own], weights[own], components[c]) for own in (side, ~side)]
-            found.append((gain, c, np.array(halves)))
-            found[-1][2][:, -1, -1] *= components[c, -1, -1] / weights.sum()
+            groups = (_group(points[own], weights[own], components[c]) for own in (side, ~side))
+            halves = np.array(list(groups))
+            halves[:, -1, -1] *= components[c, -1, -1] / weights.sum()
+            found.append((gain, c, halves))
     return [(c, halves) for _, c, halves in sorted(found, key=lambda split: -split[0])]
 
 
@@ -65,7 +63,11 @@ def _group(points: FloatArray, weights: FloatArray, parent: FloatArray) -> Float
 def _halves(
     component: FloatArray, sample: Sample, kind: int, generator: np.random.Generator
 ) -> FloatArray:
-    """Two components in place of one: side by side, or the second narrow and at one of its rows."""
+    """Two components in place of one.
+
+    By `kind`, they lie side by side along its longest axis (0) or towards one of its rows (1), or
+    the second is narrow and at that row (2).
+    """
     weight, mean, covariance = unpacked(component)
     values, vectors = np.linalg.eigh(covariance / np.outer(sample.spreads, sample.spreads))
     values = np.maximum(values, 1e-14 * values[-1])

@@ -29,12 +29,12 @@ class Prepared:
     def of(
         cls,
         data: Any,
-        columns: Any,
-        sample_weight: Any,
-        start: Any,
-        known: bool,
-        counts: list[int] | None,
-        seed: int,
+        columns: Any = None,
+        sample_weight: Any = None,
+        start: Any = None,
+        known: bool = False,
+        counts: list[int] | None = None,
+        seed: int = 0,
     ) -> Self:
         def measure(rows: Any) -> Measurements:
             if columns is None and isinstance(start, Model) and start.columns is not None:

@@ -84,9 +84,8 @@ class Redundancy:
         # In a very wide component the noise would be lost in rounding.
         noise = np.maximum(self.noise**2, 1e-10 * spread.diagonal(0, 1, 2) * ~self.kept)
         spread += noise[..., None] * np.eye(len(self.kept))
-        return self.centre + (means - self.centre[self.kept]) @ self.slopes.T, (
-            spread + spread.mT
-        ) / 2
+        means = self.centre + (means - self.centre[self.kept]) @ self.slopes.T
+        return means, (spread + spread.mT) / 2
 
 
 def _follows(

@@ -26,7 +26,7 @@ class _Ridged(Rule):
 def with_ridge(
     rows: FloatArray, start: Model, structure: Structure, ridge: float, controls: Controls
 ) -> tuple[Model, Convergence]:
-    training = Prepared.of(rows, None, None, start, False, None, 0).whole
+    training = Prepared.of(rows).whole
     rule = replace(_Ridged.plain(structure, training.floors, start.n_components), ridge=ridge)
     components = packed(start.weights, start.means - training.centre, start.covariances)
     state = Iterate(training.rows, rule, rule.started(components[None]))

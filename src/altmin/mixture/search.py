@@ -15,7 +15,7 @@ from altmin.mixture.collapse import Ending, run_without_collapse, typical_covari
 from altmin.mixture.em import Iterate, Mixtures, Rule, packed
 from altmin.mixture.moves import after_splits, evident_splits, rearranged
 from altmin.mixture.rows import Rows
-from altmin.mixture.starts import spread_starts
+from altmin.mixture.starts import scattered_starts
 from altmin.mixture.structures import Structure
 from altmin.mixture.training import Sample, Training
 
@@ -23,7 +23,7 @@ from altmin.mixture.training import Sample, Training
 _SAME = 0.02
 #: A move has helped if it gains this much.
 _GAIN = 0.1
-_MOST_RESTARTS = 36
+MOST_RESTARTS = 36
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class _Heat:
         )
 
 
-def settled(convergence: Convergence, within: float = _SAME / 2) -> bool:
+def has_settled(convergence: Convergence, within: float = _SAME / 2) -> bool:
     """Whether a run has stopped gaining enough to change a comparison."""
     history = convergence.history
     return len(history) > 4 and history[-5] - history[-1] < within
 
 
-_ROUGH = Controls(1e-4, 200, callback=settled)
+_ROUGH = Controls(1e-4, 200, callback=has_settled)
 
 
 class Search:
@@ -95,11 +95,7 @@ class Search:
     @cached_property
     def sample(self) -> Sample:
         d, training = len(self.rule.floors), self.training
-        size = max(
-            2000,
-            2 ** int(np.log2(20 * self.k * (d + 5))),
-            len(training.values) // 32,
-        )
+        size = max(2000, 2 ** int(np.log2(20 * self.k * (d + 5))), len(training.values) // 32)
         return training.sample(size)
 
     def _trial_rule(self, structure: Structure) -> Rule:
@@ -114,7 +110,7 @@ class Search:
 
     def fresh_starts(self, count: int) -> FloatArray:
         """Most first take some steps under a tighter structure, whose likelihood is smoother."""
-        starts = spread_starts(self.sample, self.k, count, self.generator)
+        starts = scattered_starts(self.sample, self.k, count, self.generator)
         for kind, code in enumerate(("EEI", "EEE")[:count]):
             rule = self._trial_rule(Structure(code))
             heat = _Heat(self.sample.rows, rule, rule.started(starts[kind::3]), np.zeros(1), 6)
@@ -132,23 +128,16 @@ class Search:
         )
         is_empty = np.isnan(means).all(axis=1)
         # Components without labels get rows only if the others let go of theirs.
-        rows = (
-            training.rows
-            if is_empty.any() and training.has_all_rows
-            else Rows(
-                training.values,
-                training.centre,
-                training.weights,
-                None if is_empty.any() else labels,
-            )
-        )
-        if (labels >= 0).all() and not is_empty.any():
-            return Iterate(
-                training.rows, self.rule, self.rule.step(rows, self.rule.started(start[None]))[1]
-            )
-        starts = spread_starts(
-            self.sample, self.k, count or 12 if is_empty.any() else 1, self.generator
-        )
+        known = None if is_empty.any() else labels
+        if known is None and training.has_all_rows:
+            rows = training.rows
+        else:
+            rows = Rows(training.values, training.centre, training.weights, known)
+        if known is not None and (known >= 0).all():
+            _, mixture = self.rule.step(rows, self.rule.started(start[None]))
+            return Iterate(training.rows, self.rule, mixture)
+        n_starts = (count or 12) if is_empty.any() else 1
+        starts = scattered_starts(self.sample, self.k, n_starts, self.generator)
         starts[:, ~is_empty], starts[:, :, :d, :d] = start[~is_empty], start[0, :d, :d]
         rule = self._trial_rule(self.rule.structure)
         self.race(rule.step(rows, rule.started(starts))[1].components, 1)
@@ -184,7 +173,7 @@ class Search:
         """Race `count` fresh starts, and then rearrangements of the best while they help."""
         if count is None:
             work = self.sample.rows.work(self.k, self.rule.structure.is_diagonal)
-            count = int(np.clip(5e7 / work, 6, _MOST_RESTARTS))
+            count = int(np.clip(5e7 / work, 6, MOST_RESTARTS))
         self.race(self.fresh_starts(count if self.k > 1 else 1), 2)
         if self.k == 1 or count == 1:
             return

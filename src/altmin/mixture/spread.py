@@ -60,17 +60,14 @@ def _variables(table: LazyTable, measure: Callable[[Any], Measurements]) -> tupl
 def _drawn(table: LazyTable, parts: LazyChunks, counts: IntArray, size: int, seed: int) -> Any:
     """The places of `size` random rows, of those that count."""
     firsts = starts_of(counts)
-    rng = np.random.default_rng(seed)
-    ranks = np.sort(rng.choice(firsts[-1], min(size, firsts[-1]), replace=False, shuffle=False))
+    generator, size = np.random.default_rng(seed), min(size, firsts[-1])
+    ranks = np.sort(generator.choice(firsts[-1], size, replace=False, shuffle=False))
     if firsts[-1] == len(table):
         return ranks
     runs = np.split(ranks, np.searchsorted(ranks, firsts[1:-1]))
-    given = list(zip(runs, firsts, table.starts[:-1], strict=False))
-    return np.concatenate(
-        parts.each(
-            lambda part, own: np.flatnonzero(part[1])[own[0] - own[1]] + own[2], beside=given
-        )
-    )
+    local = [run - first for run, first in zip(runs, firsts, strict=False)]
+    places = parts.each(lambda part, own: np.flatnonzero(part[1])[own], beside=local)
+    return np.concatenate([own + start for own, start in zip(places, table.starts, strict=False)])
 
 
 def _first_of_each(labels: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -47,7 +47,9 @@ def _spread_out(
             nearest, best = best, nearest
 
 
-def spread_starts(sample: Sample, k: int, count: int, generator: np.random.Generator) -> FloatArray:
+def scattered_starts(
+    sample: Sample, k: int, count: int, generator: np.random.Generator
+) -> FloatArray:
     """Narrow components at rows picked by k-means++, in turn for each metric and greediness."""
     picks, d = np.zeros((count, k), dtype=np.intp), len(sample.spreads)
     covariances = np.empty((count, 1, d, d))

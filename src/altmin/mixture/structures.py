@@ -27,6 +27,11 @@ class Structure:
         require_choice("covariance", name, ("auto", *_NAMES, *CODES))
         return cls(_NAMES.get(name, name))
 
+    @classmethod
+    def free(cls, is_diagonal: bool) -> Self:
+        """The structure that leaves given covariances as they are."""
+        return cls("VVI" if is_diagonal else "VVV")
+
     @property
     def parts(self) -> tuple[int, ...]:
         return tuple(map("IEV".index, self.code))

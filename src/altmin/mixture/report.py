@@ -1,7 +1,8 @@
 """What a fit knows besides its parameters, and its summary."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from altmin.core import criteria
@@ -36,6 +37,14 @@ class Fitted:
     @property
     def bic(self) -> float:
         return criteria.bic(self.loglik / self.weight_scale, self.n_parameters, self.n_rows)
+
+    def updated(self, loglik: float, n_rows: float, step: float) -> Self:
+        """After one more chunk, which had this `loglik` and brought the total to `n_rows`."""
+        loglik += self.loglik
+        ending = Convergence("early_stopped", step, (-self.loglik, -loglik))
+        return replace(
+            self, loglik=loglik, n_rows=n_rows, icl=math.nan, comparison=[], convergence=ending
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "convergence": self.convergence.to_dict()}
