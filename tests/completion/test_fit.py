@@ -1,5 +1,7 @@
 """`completion.fit`, against the dense objective and known matrices."""
 
+import weakref
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +14,8 @@ from threadpoolctl import threadpool_limits
 
 import altmin
 from altmin import completion
+from altmin.completion import fitting
+from altmin.completion.ratings import Ratings
 
 from textbook import real_folder
 
@@ -309,3 +313,19 @@ def test_a_far_outlier_is_named_and_never_makes_the_factors_worse_than_none(star
     with pytest.warns(altmin.DataWarning, match=f"999, first in row {row + 1:,}"):
         model = completion.fit(stars)
     assert model.held_out < 1.001 * model.baseline
+
+
+def test_the_unsorted_ratings_are_freed_before_training(stars, monkeypatch):
+    read, train, references = Ratings.of, fitting.train, []
+
+    def watched_read(*arguments):
+        references.append(weakref.ref(ratings := read(*arguments)))
+        return ratings
+
+    def watched_train(*arguments):
+        assert [reference() for reference in references] == [None]
+        return train(*arguments)
+
+    monkeypatch.setattr(Ratings, "of", watched_read)
+    monkeypatch.setattr(fitting, "train", watched_train)
+    completion.fit(stars, rank=2, regularization=1)

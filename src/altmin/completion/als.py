@@ -150,17 +150,16 @@ class Iterate:
         objective = misfit + settings.ridge * norms + _bias_penalty(factors, settings)
         return cls(problem, settings, factors, squares, objective, 1.0, 0)
 
+    @property
+    def has_dead_components(self) -> bool:
+        return bool(self.squares[-1] < 1e-8 * self.squares[0])
+
     def sweep(self, accelerate: bool) -> "Iterate":
-        problem, settings, factors, squares = (
-            self.problem,
-            self.settings,
-            self.factors,
-            self.squares,
-        )
+        problem, settings, factors = self.problem, self.settings, self.factors
         # Overshooting each block's minimum, by less than double, still descends. A fit that has
         # proved slow gains from more of that, and from more exact rows.
         relaxation = min(max(2 - 20 / self.count, 1.5), 1.92) if accelerate and self.count else 1.0
-        steps, gain = min(2 + self.count // 20, 8), 0.0
+        steps, squares, gain = min(2 + self.count // 20, 8), self.squares, 0.0
         for side in (USERS, ITEMS):
             misfit, own = problem.solve(factors, settings, side, squares, steps, relaxation)
             squares, gain = self._balance(side, squares), gain + own

@@ -73,8 +73,10 @@ class Choice:
         elif self._problem.implicit:
             # At a low rank, less penalty makes no difference, and would only slow the higher ones.
             best = self._tuned(self._grown(self._tuned(self._first(given), (1,))))
-        elif (grown := self._grown(best := self._tuned(self._first(given)))) is not best:
-            best = self._tuned(grown)
+        else:
+            best = self._tuned(self._first(given))
+            if (grown := self._grown(best)) is not best:
+                best = self._tuned(grown)
         if "confidence" in self._free:
             best = self._most_confident(best)
         if "rank" in self._free and not self._problem.implicit:
@@ -122,40 +124,29 @@ class Choice:
         if "regularization" not in self._free:
             return best
         place = math.log2(best.settings.ridge)
-        errors, lowest = {place: best.error}, math.log2(LEAST_REGULARIZATION)
+        errors = {place: best.error}
+        lowest, highest = math.log2(LEAST_REGULARIZATION), math.log2(4 * self._ceiling + 1e-30)
         for direction in directions:
             step = 1.0
             while not any((own - place) * direction > 0 for own in errors):
-                if (
-                    not lowest
-                    < (target := place + direction * step)
-                    < math.log2(4 * self._ceiling + 1e-30)
-                ):
+                if not lowest < (target := place + direction * step) < highest:
                     break
                 trial = self._from(best, regularization=2**target)
-                errors[target], gain = (
-                    trial.error,
-                    (best.error - trial.error) / (abs(best.error) or 1),
-                )
+                errors[target] = trial.error
+                gain = (best.error - trial.error) / (abs(best.error) or 1)
                 is_better = gain > 0 and (direction > 0 or _is_clearly_better(trial, best))
                 if is_better:
                     best, place = trial, target
+                # A worse trial's factors must not stay in memory through the next.
                 del trial
-                if not is_better or gain < (
-                    0.01 if 2**place < self._ceiling / 100 else 0.4 * self._worthwhile
-                ):
+                least_gain = 0.01 if 2**place < self._ceiling / 100 else 0.4 * self._worthwhile
+                if not is_better or gain < least_gain:
                     break
                 # Where the error falls with the penalty, the data have little noise.
                 step = min(2 * step, 5) if gain > 0.15 else 1.0
-        near = sorted(errors, key=lambda own: abs(own - place))[:3]
-        if len(near) == 3 and min(near) < place < max(near):
-            curve = np.polyfit(np.array(near) - place, [errors[own] for own in near], 2)
-            move = -curve[1] / curve[0] / 2 if curve[0] > 0 else 0
-            if abs(move) > 0.1 and min(near) < place + move < max(near):
-                best = min(
-                    best, self._from(best, regularization=float(2 ** (place + move))), key=_error
-                )
-        return best
+        if (vertex := _vertex(errors, place)) is None:
+            return best
+        return min(best, self._from(best, regularization=2**vertex), key=_error)
 
     def _repays(self, trial: Trial, best: Trial) -> bool:
         is_enough = trial.error < best.error - self._worthwhile * abs(best.error)
@@ -201,6 +192,16 @@ class Choice:
             if trial.error > best.error * (1 + 2e-4):
                 return best
             best = self._tuned(trial, (-1,))
+
+
+def _vertex(errors: dict[float, float], place: float) -> float | None:
+    """The foot of a parabola through the errors about `place`, if that is worth a trial."""
+    near = sorted(errors, key=lambda own: abs(own - place))[:3]
+    if len(near) < 3 or not min(near) < place < max(near):
+        return None
+    curve = np.polyfit(np.array(near) - place, [errors[own] for own in near], 2)
+    move = float(-curve[1] / curve[0] / 2) if curve[0] > 0 else 0.0
+    return place + move if abs(move) > 0.1 and min(near) < place + move < max(near) else None
 
 
 def _is_clearly_better(trial: Trial, best: Trial) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from altmin.completion import metrics
+from altmin.completion import metrics, top
 from altmin.completion.als import Problem
 from altmin.completion.fitting import MAX_SWEEPS, TOL, fit_ratings
 from altmin.completion.model import Model
@@ -122,16 +122,14 @@ def evaluate(
             is_held = _is_drawn(rows, share, seed)
         if is_held.all() or not is_held.any():
             raise InputError(f"A share of {share} leaves nothing to fit, or nothing to score.")
-        dtype, controls = model.factors.users.dtype, Controls(TOL, MAX_SWEEPS)
         model = fit_ratings(
-            [rows.part(~is_held)],
+            rows.part(~is_held),
             model.settings,
-            [],
-            model.implicit,
-            model.report.method,
-            dtype,
-            controls,
-            seed,
+            Controls(TOL, MAX_SWEEPS),
+            implicit=model.implicit,
+            method=model.report.method,
+            dtype=model.factors.users.dtype,
+            seed=seed,
         )
         model.convergence.warn_if_failed()
         rows = rows.part(is_held)
@@ -180,12 +178,9 @@ class _Pairs:
             own[is_fresh] for own in (owners, items, entries.rows.values)
         )
         self.n_seen, users = len(entries) - len(self.values), self._users[self.owners]
-        is_new = (users < 0) | (self._items < 0)
-        self.n_unknown = int(
-            np.count_nonzero(
-                is_new | (known.users.counts[users] == 0) | (known.item_counts[self._items] == 0)
-            )
-        )
+        is_unknown = (users < 0) | (self._items < 0)
+        is_unknown |= (known.users.counts[users] == 0) | (known.item_counts[self._items] == 0)
+        self.n_unknown = int(np.count_nonzero(is_unknown))
 
     def wanted(self, liked: float | None) -> BoolArray:
         least = self._model.scale.centre if liked is None else liked
@@ -197,11 +192,9 @@ class _Pairs:
             errors = model.scores(self._users[self.owners], self._items) - self.values
             scores[:2] = math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean())
         if (is_wanted := self.wanted(liked)).any():
-            users, owners, counts = np.unique(
-                self.owners[is_wanted], return_inverse=True, return_counts=True
-            )
+            users, owners = np.unique(self.owners[is_wanted], return_inverse=True)
             places = self._users[users].astype(np.intp)
-            found, _ = metrics.ranked(model.factors, self._seen, places, n, implicit=model.implicit)
-            is_hit = metrics.hits(found, owners, self._items[is_wanted])
-            scores[2:] = (float(own.mean()) for own in metrics.recall_and_ndcg(is_hit, counts, n))
+            found, _ = top.ranked(model.factors, self._seen, places, n, implicit=model.implicit)
+            by_user = metrics.recall_and_ndcg(found, owners, self._items[is_wanted], n)
+            scores[2:] = (float(own.mean()) for own in by_user)
         return scores

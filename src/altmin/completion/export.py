@@ -20,10 +20,8 @@ if TYPE_CHECKING:
 def write_lists(model: "Model", path: str | PathLike[str], *options: Any) -> None:
     """`options` are those of `Model.lists`, after the users."""
     bounds, pieces = model.entries.runs()
-    factors, users = (
-        model.factors,
-        model.users.astype(str) if model.users.dtype == object else model.users,
-    )
+    factors = model.factors
+    users = model.users.astype(str) if model.users.dtype == object else model.users
     empty = replace(factors, users=factors.users[:0], user_biases=factors.user_biases[:0])
     common = replace(model, user_ids=Ids(users[:0]), factors=empty, entries=None)  # type: ignore[arg-type]
     with atomic_folder(path) as folder:

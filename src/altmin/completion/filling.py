@@ -111,7 +111,7 @@ def _by_regression(
     for own in places:
         (hidden := part.copy()).flat[own] = np.nan
         laws.append(Law.first(Table(hidden, table.levels), 1.0))
-    best, least, ridge, step = laws, np.inf, 1.0, 3.0
+    best, least, ridge = laws, np.inf, 1.0
     while ridge > _LEAST_RIDGE:
         laws = [replace(law, ridge=ridge).fitted(_TRIAL)[0] for law in best]
         error = sum(

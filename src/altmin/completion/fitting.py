@@ -1,5 +1,6 @@
 """`completion.fit`."""
 
+from collections.abc import Collection
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -14,7 +15,7 @@ from altmin.completion.model import Model
 from altmin.completion.ratings import Ratings, Survey
 from altmin.completion.report import Report
 from altmin.completion.scale import Scale
-from altmin.completion.sparse import Side
+from altmin.completion.sparse import Side, stretches
 from altmin.completion.training import train, validated
 from altmin.core.chunks import is_lazy
 from altmin.core.convergence import Callback, Controls
@@ -89,33 +90,33 @@ def fit(
     if method == "sgd" and (is_lazy(ratings) or checkpoint is not None):
         raise InputError("`method='sgd'` goes with neither Dask nor a `checkpoint`.")
     model = fit_ratings(
-        [kind.of(ratings, names, sample_weight)],
+        kind.of(ratings, names, sample_weight),
         settings,
-        free,
-        implicit,
-        method,
-        dtype,
         controls,
-        seed,
-        checkpoint,
+        free=free,
+        implicit=implicit,
+        method=method,
+        dtype=dtype,
+        seed=seed,
+        checkpoint=checkpoint,
     )
     model.convergence.warn_if_failed()
     return model
 
 
 def fit_ratings(
-    given: list[Ratings],
+    ratings: Ratings,
     settings: Settings,
-    free: list[str],
+    controls: Controls,
+    *,
+    free: Collection[str] = (),
     implicit: bool | None,
     method: str,
     dtype: Any,
-    controls: Controls,
     seed: int,
     checkpoint: str | PathLike[str] | None = None,
 ) -> Model:
-    """Takes the ratings out of `given`, so that they can be freed once they are sorted."""
-    ratings = given.pop()
+    """`ratings` are freed once they are sorted, provided that the caller keeps no name for them."""
     users, items, names = ratings.users, ratings.items, ratings.names
     if "value" not in names and not implicit:
         raise InputError(
@@ -166,8 +167,7 @@ def _mark(side: Side) -> float:
     """A sum that changes when a value moves to another item, or an item to another user."""
     rows = side.rows
     total = float(np.sqrt(side.counts).sum())
-    for first in range(0, len(rows.values), step := 2**18):
-        part = slice(first, first + step)
+    for part in stretches(len(rows.values)):
         total += np.sum((rows.values[part] + np.cos(rows.columns[part], dtype=float)) ** 2)
     return total
 
@@ -181,9 +181,10 @@ def _settings(
     if "rank" not in free:
         require_count("`rank`", rank, least=1)
     for name in {"regularization", "confidence"} - set(free):
-        own, least = given[name], "zero or more" if name == "regularization" else "above zero"
+        own, may_be_zero = given[name], name == "regularization"
         is_number = isinstance(own, Real) and not isinstance(own, bool)
-        if not (is_number and 0 <= own < 1e12 and (own or name == "regularization")):
+        if not (is_number and 0 <= own < 1e12 and (own or may_be_zero)):
+            least = "zero or more" if may_be_zero else "above zero"
             raise InputError(f"`{name}` is {own!r}, but must be 'auto' or a number, {least}.")
     if "confidence" not in free and not implicit:
         raise InputError("`confidence` weighs counts, so it needs `implicit=True`.")

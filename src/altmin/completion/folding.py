@@ -7,11 +7,29 @@ import numpy as np
 from altmin.completion import tall
 from altmin.completion.als import USERS, Settings, half_of, root_weights
 from altmin.completion.factors import Factors
+from altmin.completion.ids import Ids, warn_of_unknown
 from altmin.completion.ratings import Ratings
 from altmin.completion.ridge import solve
 from altmin.completion.scale import Scale
 from altmin.completion.sparse import Entries, Rows, grouped
 from altmin.core.arrays import IntArray
+
+
+def in_positions(new: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:
+    """`new` by a model's ids, with unknown users after its own and without unknown items."""
+    items = item_ids.positions(new.items.labels)[new.item_codes]
+    warn_of_unknown(
+        f"Their {np.count_nonzero(items < 0):,} rows are left out; only a fit learns items.",
+        items=len(np.unique(new.item_codes[items < 0])),
+    )
+    users = user_ids.positions(new.users.labels)
+    is_new = users < 0
+    users[is_new] = len(user_ids) + np.arange(np.count_nonzero(is_new))
+    ids = user_ids.with_more(new.users.labels[is_new]) if is_new.any() else user_ids
+    new = replace(
+        new, users=ids, items=item_ids, user_codes=users[new.user_codes], item_codes=items
+    )
+    return new.part(items >= 0)
 
 
 def joined(old: Entries, new: Ratings, scale: Scale) -> tuple[Entries, Entries]:

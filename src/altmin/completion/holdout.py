@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from altmin.completion import metrics
+from altmin.completion import metrics, top
 from altmin.completion.als import Problem
 from altmin.completion.factors import Factors
-from altmin.completion.sparse import Entries
+from altmin.completion.sparse import Entries, stretches
 from altmin.core.arrays import FloatArray, IntArray
 
 LEAST_ENTRIES, _MOST_HELD, LIST_LENGTH = 4, 200_000, 10
@@ -68,18 +68,16 @@ class Holdout:
         if not self.training.implicit:
             weights = self.held.weights
             return np.asarray(self.residuals(factors) ** 2 * weights / weights.mean(dtype=float))
-        users, owners, wanted = np.unique(self.owners, return_inverse=True, return_counts=True)
-        found, _ = metrics.ranked(
+        users, owners = np.unique(self.owners, return_inverse=True)
+        found, _ = top.ranked(
             factors, self._seen, users.astype(np.intp), LIST_LENGTH, implicit=True
         )
-        is_hit = metrics.hits(found, owners, self.held.rows.columns)
-        return -metrics.recall_and_ndcg(is_hit, wanted, LIST_LENGTH)[1]
+        return -metrics.recall_and_ndcg(found, owners, self.held.rows.columns, LIST_LENGTH)[1]
 
     def squares_by_rank(self, factors: Factors) -> FloatArray:
         """The mean squared error of the first 1, 2, … components."""
         sums, rows, weights = np.zeros(factors.rank), self.held.rows, self.held.weights
-        for first in range(0, len(self.held), step := 2**18 // factors.rank):
-            part = slice(first, first + step)
+        for part in stretches(len(self.held), 2**18 // factors.rank):
             users, items = self.owners[part], rows.columns[part]
             scores = (factors.users[users] * factors.items[items])[:, : factors.rank]
             scores[:, 0] += factors.user_biases[users] + factors.item_biases[items] + factors.mean

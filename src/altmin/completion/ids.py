@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from altmin.core.errors import InputError
+from altmin.completion.sparse import stretches
+from altmin.core.errors import DataWarning, InputError, warn
 from altmin.io.labels import label_texts, storable_labels
 
-_CHUNK, _MOST = 2**18, 2**31 - 1
+_MOST = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +106,20 @@ class Ids:
         return plain if plain.dtype.kind in "iufMmb" else storable_labels(self.labels)
 
 
+def warn_of_unknown(fate: str, **counts: int) -> None:
+    """`counts` are those of the `users` and the `items` that a model lacks."""
+    parts = [
+        f"{count:,} {what.removesuffix('s') if count == 1 else what}"
+        for what, count in counts.items()
+        if count
+    ]
+    if parts:
+        warn(f"The model does not know {' and '.join(parts)}. {fate}", DataWarning)
+
+
 def _numbered(values: Any, least: Any) -> tuple[Any, Any]:
     """Whole numbers in a narrow range index a table, which is several times sooner than hashing."""
-    parts = [slice(first, first + _CHUNK) for first in range(0, len(values), _CHUNK)]
+    parts = stretches(len(values))
     wide = np.uint64 if values.dtype == np.uint64 else np.int64
     is_used = np.zeros(int(values.max()) - int(least) + 1, dtype=bool)
     for part in parts:

@@ -118,8 +118,9 @@ class Imputer:
 
 
 def _in_own_order(scores: FloatArray, spreads: FloatArray) -> Any:
-    """The varying columns and their rows, sorted by their values, so that the cells which are held
-    out depend on neither the given order nor the units.
+    """The varying columns and their rows, sorted by their values.
+
+    The cells that are held out then depend on neither the given order nor the units.
     """
     columns = np.flatnonzero(spreads)
     rows = np.flatnonzero(~np.isnan(scores[:, columns]).all(axis=1))

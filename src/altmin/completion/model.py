@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from altmin.completion import export, folding, metrics, storage, top
+from altmin.completion import export, folding, storage, top
 from altmin.completion.als import Settings
 from altmin.completion.deviations import Deviations
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import LEAST_ENTRIES, Holdout
-from altmin.completion.ids import Ids
+from altmin.completion.ids import Ids, warn_of_unknown
 from altmin.completion.ratings import Ratings
 from altmin.completion.report import Report, describe
 from altmin.completion.roles import roles_in, table_of
@@ -24,7 +24,7 @@ from altmin.completion.sparse import Entries
 from altmin.completion.training import validated
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.convergence import Convergence
-from altmin.core.errors import DataWarning, InputError, require_count, warn
+from altmin.core.errors import InputError, require_count
 from altmin.core.resources import require_memory
 from altmin.core.summary import Contents, Summarised
 from altmin.io.archive import write_archive
@@ -163,15 +163,6 @@ class Model(Summarised):
         places = roles_in(frame, self.names_in(frame, user=user, item=item))
         return frame.iloc[:, places["user"]], frame.iloc[:, places["item"]]
 
-    def _warn_of(self, fate: str, **counts: int) -> None:
-        parts = [
-            f"{count:,} {what[: -1 if count == 1 else None]}"
-            for what, count in counts.items()
-            if count
-        ]
-        if parts:
-            warn(f"The model does not know {' and '.join(parts)}. {fate}", DataWarning)
-
     @property
     def _fallback(self) -> str:
         return f"They get {'popularity' if self.implicit else 'the biases'} alone."
@@ -202,11 +193,9 @@ class Model(Summarised):
         asked = self.user_ids.listed(users), self.item_ids.listed(items)
         if len(asked[0]) != len(asked[1]) and 1 not in map(len, asked):
             raise InputError(f"There are {len(asked[0]):,} users but {len(asked[1]):,} items.")
-        (i, new_users), (j, new_items) = (
-            self.user_ids.find(asked[0], "user"),
-            self.item_ids.find(asked[1], "item"),
-        )
-        self._warn_of(self._fallback, users=new_users, items=new_items)
+        i, new_users = self.user_ids.find(asked[0], "user")
+        j, new_items = self.item_ids.find(asked[1], "item")
+        warn_of_unknown(self._fallback, users=new_users, items=new_items)
         i, j = np.broadcast_arrays(i, j)
         results: list[Any] = [self.scores(i, j)]
         if return_std:
@@ -244,7 +233,7 @@ class Model(Summarised):
         for listed, state in ((allow, True), (deny, False)):
             if listed is not None:
                 places, unknown = self.item_ids.find(self.item_ids.listed(listed), "item")
-                self._warn_of(f"They are in `{'allow' if state else 'deny'}`.", items=unknown)
+                warn_of_unknown(f"They are in `{'allow' if state else 'deny'}`.", items=unknown)
                 is_allowed[places[places >= 0]] = state
         if out is None:
             labels, places = self._chosen(self.user_ids, users, "user", self._fallback, n)
@@ -257,7 +246,7 @@ class Model(Summarised):
         self, labels: Any, places: IntArray, n: int, allowed: IntArray, with_seen: bool
     ) -> pd.DataFrame:
         """`recommend`, by position."""
-        found, scores = metrics.ranked(
+        found, scores = top.ranked(
             self.factors,
             self.entries.of_users(places),
             places,
@@ -287,7 +276,7 @@ class Model(Summarised):
         if wanted is not None:
             labels = pd.Index(ids.listed(wanted), tupleize_cols=False)
             places, unknown = ids.find(labels.to_series(), what)
-            self._warn_of(fate, **{f"{what}s": unknown})
+            warn_of_unknown(fate, **{f"{what}s": unknown})
         require_memory(
             100 * len(places) * min(n, len(self.items)), f"{len(places):,} lists of {n:,}"
         )
@@ -311,30 +300,13 @@ class Model(Summarised):
     ) -> "Model":
         """A new model that also knows these users. A known user's rows join the earlier ones."""
         new = self.ratings_in(ratings, sample_weight, user=user, item=item, value=value)
-        items = self.item_ids.positions(new.items.labels)[new.item_codes]
-        self._warn_of(
-            f"Their {np.count_nonzero(items < 0):,} rows are left out; only a fit learns items.",
-            items=len(np.unique(new.item_codes[items < 0])),
-        )
-        users = self.user_ids.positions(new.users.labels)
-        is_new = users < 0
-        users[is_new] = len(self.users) + np.arange(np.count_nonzero(is_new))
-        ids = self.user_ids.with_more(new.users.labels[is_new]) if is_new.any() else self.user_ids
-        new = replace(
-            new, users=ids, items=self.item_ids, user_codes=users[new.user_codes], item_codes=items
-        )
-        new = new.part(items >= 0)
+        new = folding.in_positions(new, self.user_ids, self.item_ids)
         entries, changed = folding.joined(self.entries.gathered(), new, self.scale)
-        factors = folding.refitted(
-            self.factors,
-            changed,
-            np.unique(new.user_codes),
-            self.settings,
-            self.typical_root_weight,
-        )
+        users, typical = np.unique(new.user_codes), self.typical_root_weight
+        factors = folding.refitted(self.factors, changed, users, self.settings, typical)
         touched = replace(self.report.touched, rows=self.report.touched.rows + len(new.values))
         report = replace(self.report, touched=touched)
-        return replace(self, user_ids=ids, factors=factors, entries=entries, report=report)
+        return replace(self, user_ids=new.users, factors=factors, entries=entries, report=report)
 
     def _contents(self) -> Contents:
         """The settings, the held-out score beside a baseline's, and what each rule touched."""

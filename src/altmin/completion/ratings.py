@@ -11,7 +11,7 @@ from scipy import sparse
 
 from altmin.completion.ids import Ids
 from altmin.completion.roles import roles_in, table_of
-from altmin.completion.sparse import Entries, grouped, merged, transposed
+from altmin.completion.sparse import Entries, grouped, merged, stretches, transposed
 from altmin.core.arrays import RealArray
 from altmin.core.errors import InputError
 from altmin.io.labels import label_text
@@ -101,12 +101,8 @@ class Ratings:
         whole = cls(users, items, user_codes, item_codes, values, np.empty(0), names)
         if sample_weight is None:
             return whole
-        weights = _numbers(
-            pd.Series(
-                Measurements(values, frame).per_row(sample_weight, "`sample_weight`"),
-                name="sample_weight",
-            )
-        )
+        per_row = Measurements(values, frame).per_row(sample_weight, "`sample_weight`")
+        weights = _numbers(pd.Series(per_row, name="sample_weight"))
         if weights.min() < 0:
             raise InputError(
                 f"Row {weights.argmin() + 1:,} has the negative weight {weights.min()}."
@@ -144,8 +140,7 @@ class Ratings:
     ) -> tuple[Entries, Touched]:
         """One entry for each pair, with its value measured from `origin` in that `unit`."""
         values = np.empty(len(self.values), dtype)
-        for first in range(0, len(values), step := 2**18):
-            part = slice(first, first + step)
+        for part in stretches(len(values)):
             values[part] = (self.values[part].astype(float) - origin) / unit
         weights = np.divide(self.weights, weight, dtype=float)
         weights = weights.astype(dtype, copy=False)

@@ -60,7 +60,7 @@ class Law:
         return (given.conditioner.logdet + squares) / len(self._whitened) + penalty
 
     @cached_property
-    def image(self) -> "Law":
+    def following(self) -> "Law":
         """After one step of EM."""
         whitened, cholesky = self._whitened, self._given.cholesky
         count, size = whitened.shape
@@ -78,7 +78,7 @@ class Law:
     @cached_property
     def residual(self) -> float:
         """The size of the next step, relative to the covariance."""
-        change = self.image.covariance - self.covariance
+        change = self.following.covariance - self.covariance
         whitened = self._given.cholesky.congruence(change, inverse=True, transpose=False)
         return float(np.linalg.norm(whitened)) / math.sqrt(len(whitened))
 
@@ -103,7 +103,7 @@ class Law:
 
     def fitted(self, controls: Controls) -> tuple["Law", Convergence]:
         # Each iterate holds the next, so the first must be a copy that nothing else holds.
-        return iterate(lambda law: replace(law.image), replace(self), controls, self)
+        return iterate(lambda law: replace(law.following), replace(self), controls, self)
 
 
 def conditional_means(mean: FloatArray, covariance: FloatArray, rows: FloatArray) -> FloatArray:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from altmin.completion.ratings import Ratings, Survey, Touched
-from altmin.completion.sparse import Entries, Rows, Side
+from altmin.completion.sparse import Entries, Rows, Side, stretches
 from altmin.core.arrays import FloatArray, RealArray
 from altmin.core.errors import DataWarning, InputError, warn
 
@@ -46,10 +46,8 @@ class Scale:
             return cls(True, unit=typical * unit * heaviest), entries, touched
         _warn_of_codes(survey)
         # An end that several ratings share is the end of a scale, such as five stars.
-        lowest, highest = (
-            (low if survey.ties[0] > 2 else -math.inf),
-            (high if survey.ties[1] > 2 else math.inf),
-        )
+        lowest = low if survey.ties[0] > 2 else -math.inf
+        highest = high if survey.ties[1] > 2 else math.inf
         runs, total = entries.runs()[1], float(entries.users.totals.sum())
         centre = sum(runs.each(_sum, 0.0, 1)) / total
         spread = math.sqrt(sum(runs.each(_sum, centre, 2)) / total)
@@ -93,9 +91,9 @@ def _warn_of_codes(survey: Survey) -> None:
 
 def _sum(side: Side, centre: float, power: int) -> float:
     values, weights, total = side.rows.values, side.rows.weights, 0.0
-    for first in range(0, len(values), step := 2**18):
-        terms = (values[first : first + step].astype(float) - centre) ** power
-        total += np.sum(terms * weights[first : first + step] if len(weights) else terms)
+    for part in stretches(len(values)):
+        terms = (values[part].astype(float) - centre) ** power
+        total += np.sum(terms * weights[part] if len(weights) else terms)
     return float(total)
 
 

@@ -16,7 +16,9 @@ from altmin.core.lanes import prefetch
 from altmin.core.threads import in_parts
 
 # Sums are taken block by block, whatever the number of threads, so that they round alike.
-_BLOCK_COST, _ROW_COST = 2**13, 12
+_BLOCK_COST = 2**13
+#: A row costs as much as this many entries, besides its own.
+ROW_COST = 12
 _RUN_USERS = 200_000
 
 
@@ -27,6 +29,11 @@ class Rows(NamedTuple):
     columns: Any
     values: RealArray
     weights: RealArray
+
+
+def stretches(length: int, size: int = 2**18) -> list[slice]:
+    """Slices that cover `length` entries, short enough that temporary arrays stay small."""
+    return [slice(first, first + size) for first in range(0, length, size)]
 
 
 def grouped(keys: Any, count: int, columns: Any, values: RealArray, weights: RealArray) -> Rows:
@@ -47,7 +54,7 @@ def joined_rows(parts: Sequence[Rows]) -> Rows:
     )
 
 
-def _sorted(keys: Any, count: int, owners: IntArray, *payload: Any) -> Rows:
+def _sorted(keys: Any, count: int, old_starts: IntArray, *payload: Any) -> Rows:
     """A counting sort. Each thread takes a stretch of the entries, and has its own places."""
 
     def counted(first: int, end: int) -> tuple[int, IntArray]:
@@ -61,7 +68,7 @@ def _sorted(keys: Any, count: int, owners: IntArray, *payload: Any) -> Rows:
     for first, counts in parts.items():
         places[first], taken = taken.copy(), taken + counts
     out = Rows(starts, *map(np.empty_like, payload))
-    source = Rows(owners, *payload)
+    source = Rows(old_starts, *payload)
     in_parts(
         lambda first, end: _scatter(keys, source, first, end, places[first], out),
         len(keys),
@@ -165,7 +172,7 @@ class Side:
     @cached_property
     def blocks(self) -> IntArray:
         """Where runs of rows with about equal work start. A long row leaves some of them empty."""
-        costs = self.rows.starts + _ROW_COST * np.arange(len(self.rows.starts))
+        costs = self.rows.starts + ROW_COST * np.arange(len(self.rows.starts))
         return np.searchsorted(costs, np.append(np.arange(0, costs[-1], _BLOCK_COST), costs[-1]))
 
 
@@ -239,17 +246,10 @@ class Entries:
 
     def runs(self) -> tuple[IntArray, Chunks]:
         """Where runs of users start, and the `Side` of each."""
-        starts, bounds = (
-            self.rows.starts,
-            np.append(np.arange(0, self.shape[0], _RUN_USERS), self.shape[0]),
-        )
+        starts, n_users = self.rows.starts, self.shape[0]
+        bounds = np.append(np.arange(0, n_users, _RUN_USERS), n_users)
         return bounds, Chunks(
-            Side(
-                Rows(
-                    starts[a : b + 1] - starts[a],
-                    *(own[starts[a] : starts[b]] for own in self.rows[1:]),
-                )
-            )
+            Side(self._part(starts[a : b + 1] - starts[a], slice(starts[a], starts[b])).rows)
             for a, b in pairwise(bounds)
         )
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from altmin.completion.ids import Ids
 from altmin.completion.ratings import Ratings, Survey, Touched
-from altmin.completion.sparse import Side
+from altmin.completion.sparse import ROW_COST, Side
 from altmin.completion.spread_entries import SpreadEntries, SpreadSide
 from altmin.core.arrays import IntArray
 from altmin.core.cluster import LazyChunks, worker_count
@@ -32,10 +32,9 @@ def _united(*tallies: list[tuple[Ids, IntArray]]) -> list[tuple[Ids, IntArray]]:
     united = []
     for side in zip(*tallies, strict=True):
         labels, counts = [ids.labels.to_series() for ids, _ in side], [own for _, own in side]
+        dtypes = {own.dtype for own in labels}
         # A common type could change an id's text, unless all are signed whole numbers.
-        if len(dtypes := {own.dtype for own in labels}) > 1 and {one.kind for one in dtypes} != {
-            "i"
-        }:
+        if len(dtypes) > 1 and any(dtype.kind != "i" for dtype in dtypes):
             labels = [own.astype(object) for own in labels]
         ids, codes = Ids.of(pd.concat(labels), "id")
         united.append((ids, np.bincount(codes, np.concatenate(counts)).astype(np.intp)))
@@ -51,10 +50,8 @@ def _dealt(
         ids[1].positions(ratings.items.labels)[ratings.item_codes],
     ]
     runs = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint16), np.diff(bounds))[codes[side]]
-    order, ends = (
-        np.argsort(runs, kind="stable"),
-        np.cumsum(np.bincount(runs, minlength=len(bounds) - 1)),
-    )
+    order = np.argsort(runs, kind="stable")
+    ends = np.cumsum(np.bincount(runs, minlength=len(bounds) - 1))
     return [
         (
             codes[side][own] - np.int32(first),
@@ -107,12 +104,11 @@ class SpreadRatings:
             self._side(side, count, (implicit, dtype, *units)) for side in (0, 1)
         )
         weightless = self.survey.n_weightless
-        return SpreadEntries(users, items, np.dtype(dtype)), replace(
-            touched, rows=touched.rows + weightless, weightless=weightless
-        )
+        touched = replace(touched, rows=touched.rows + weightless, weightless=weightless)
+        return SpreadEntries(users, items, np.dtype(dtype)), touched
 
     def _side(self, side: int, count: int, given: tuple[Any, ...]) -> tuple[SpreadSide, Touched]:
-        costs = starts_of(self.counts[side] + 12)
+        costs = starts_of(self.counts[side] + ROW_COST)
         bounds = np.unique(np.searchsorted(costs, np.linspace(0, costs[-1], count + 1)))
         join = partial(_run, bounds=bounds, n_columns=len(self.counts[1 - side]), given=given)
         dealt = self.chunks.map(_dealt, (self.users, self.items), side, bounds)

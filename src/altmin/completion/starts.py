@@ -81,7 +81,7 @@ def eased(problem: Problem, settings: Settings, factors: Factors, ceiling: float
         own = replace(settings, regularization=stage)
         state, _ = alternate(problem, own, factors, Controls(0.03, 8))
         stage /= 8
-        if state.squares[-1] < 1e-8 * state.squares[0]:
+        if state.has_dead_components:
             factors = renewed(problem, factors, state.squares, settings.rank, seed=0)
     return factors
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from altmin.completion.sparse import Rows
+from altmin.completion.factors import Factors
+from altmin.completion.sparse import Entries, Rows
 from altmin.core.arrays import FloatArray, IntArray, RealArray
 from altmin.core.jit import lean_kernel, part
 from altmin.core.lanes import (
@@ -68,6 +69,35 @@ def best(
         in_parts(task, -(-len(users) // lanes), len(users) * (items.factors.size + 500) / 8)
     order = np.argsort(-scores, axis=1, kind="stable")
     return np.take_along_axis(found, order, 1), np.take_along_axis(scores, order, 1).astype(float)
+
+
+def ranked(
+    factors: Factors,
+    entries: Entries,
+    users: IntArray,
+    n: int,
+    *,
+    implicit: bool,
+    allowed: IntArray | None = None,
+    with_seen: bool = False,
+) -> tuple[IntArray, FloatArray]:
+    """Each user's `n` best items and their scores. User −1 gets the biases, or popularity."""
+    allowed = np.arange(entries.n_items) if allowed is None else allowed
+    seen = (
+        entries.rows._replace(starts=np.zeros_like(entries.rows.starts))
+        if with_seen
+        else entries.rows
+    )
+    is_cold = (users < 0) | (entries.users.counts[users] == 0)
+    fallback = entries.popularity if implicit else factors.item_biases
+    biases = factors.item_biases if factors.rank else fallback.astype(factors.items.dtype)
+    items = catalogue(factors.items[:, : factors.rank], biases, allowed)
+    found, scores = best(items, factors.users, np.maximum(users, 0), seen, n)
+    if is_cold.any():
+        usual = allowed[np.argsort(-fallback[allowed], kind="stable")[:n]]
+        found[is_cold], scores[is_cold] = usual, fallback[usual]
+    scores += (np.where(is_cold, 0, factors.user_biases[users]) + np.float64(factors.mean))[:, None]
+    return found, scores
 
 
 def nearest(

@@ -1,5 +1,6 @@
 """From entries to factors: the choice of settings, then the fit to everything."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -30,7 +31,7 @@ class Validation:
 
 
 def validated(
-    holdout: Holdout, given: Settings, free: list[str], seed: int, progress: bool = False
+    holdout: Holdout, given: Settings, free: Collection[str], seed: int, progress: bool = False
 ) -> tuple[Settings, Factors, Validation]:
     """The best settings, and their fit to the entries that are not held out."""
     choice = Choice(holdout, free, seed, progress)
@@ -40,7 +41,7 @@ def validated(
     found = Validation(
         len(holdout.held), best.error, choice.baseline_error, choice.path, deviations
     )
-    if state.squares[-1] < 1e-8 * state.squares[0]:
+    if state.has_dead_components:
         # More entries may bring dead components to life.
         factors = renewed(holdout.training, state.factors, state.squares, state.factors.rank, seed)
         return best.settings, factors, found
