@@ -194,3 +194,22 @@ def test_rows_of_the_fit_or_of_no_weight_are_not_scored(stars):
     assert completion.evaluate(model, junk).rmse == expected
     with pytest.raises(altmin.InputError, match="every one"):
         completion.evaluate(model, stars[1:4])
+
+
+@pytest.mark.parametrize("kind", ["i8", "u2", "f4"])
+def test_the_byte_order_of_ids_and_values_does_not_matter(rng, kind):
+    i, j = np.nonzero(rng.random((30, 20)) < 0.5)
+    rows = np.c_[1000 * i, j, rng.integers(1, 6, len(i))]
+
+    def results(table):
+        model = completion.fit(table[20:], rank=2, regularization=1).fold_in(table[:20])
+        users, items = table[:, 0], table[:, 1]
+        return [
+            pd.DataFrame(model.predict(users, items)),
+            model.recommend(users[::50], deny=items[:2]),
+            model.similar(items[:3]),
+            pd.json_normalize(completion.evaluate(model, table, time=0).to_dict()),
+        ]
+
+    for big, little in zip(*(results(rows.astype(end + kind)) for end in "><"), strict=True):
+        pd.testing.assert_frame_equal(big, little, check_exact=True)

@@ -163,3 +163,11 @@ def test_bad_input_is_named(options, message):
     data = pd.DataFrame({"a": [1.0, 2, 4, 7], "b": [3.0, 1, 4, 2]})
     with pytest.raises(altmin.InputError, match=message):
         mixture.fit(**{"data": data} | options)
+
+
+@pytest.mark.parametrize("kind", [">i2", ">i8", ">f8"])
+def test_the_byte_order_of_labels_does_not_matter(rng, kind):
+    rows, labels = three_clusters(rng)
+    model = mixture.fit(rows, start=(10 * labels).astype(kind))
+    assert model.components == (0, 10, 20)
+    assert model.loglik == mixture.fit(rows, start=10 * labels).loglik

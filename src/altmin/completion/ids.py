@@ -25,6 +25,7 @@ class Ids:
     @classmethod
     def of(cls, column: "pd.Series[Any]", what: str) -> tuple[Self, Any]:
         """The distinct ids in order, and each row's position among them."""
+        column = in_native_order(column)
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column):
             values = column.to_numpy()
             if int(values.max()) - int(least := values.min()) < min(4 * len(values), _MOST):
@@ -104,6 +105,13 @@ class Ids:
         """An array of numbers or times if they are that, and else a list for JSON."""
         plain = self.labels.to_numpy()
         return plain if plain.dtype.kind in "iufMmb" else storable_labels(self.labels)
+
+
+def in_native_order(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """pandas can neither hash nor index big-endian numbers, such as FITS and netCDF files hold."""
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        return column.astype(column.dtype.newbyteorder())
+    return column
 
 
 def warn_of_unknown(fate: str, **counts: int) -> None:

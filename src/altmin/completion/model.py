@@ -15,7 +15,7 @@ from altmin.completion.als import Settings
 from altmin.completion.deviations import Deviations
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import LEAST_ENTRIES, Holdout
-from altmin.completion.ids import Ids, warn_of_unknown
+from altmin.completion.ids import Ids, in_native_order, warn_of_unknown
 from altmin.completion.ratings import Ratings
 from altmin.completion.report import Report, describe
 from altmin.completion.roles import roles_in, table_of
@@ -274,7 +274,7 @@ class Model(Summarised):
     def _chosen(self, ids: Ids, wanted: Any, what: str, fate: str, n: int) -> tuple[Any, IntArray]:
         labels, places = ids.labels, np.arange(len(ids))
         if wanted is not None:
-            labels = pd.Index(ids.listed(wanted), tupleize_cols=False)
+            labels = pd.Index(in_native_order(ids.listed(wanted)), tupleize_cols=False)
             places, unknown = ids.find(labels.to_series(), what)
             warn_of_unknown(fate, **{f"{what}s": unknown})
         require_memory(

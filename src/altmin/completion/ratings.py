@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from altmin.completion.ids import Ids
+from altmin.completion.ids import Ids, in_native_order
 from altmin.completion.roles import roles_in, table_of
 from altmin.completion.sparse import Entries, grouped, merged, stretches, transposed
 from altmin.core.arrays import RealArray
@@ -86,7 +86,7 @@ class Ratings:
             raise InputError("There are no ratings: the matrix has no stored entries.")
         apart = {"weight": sample_weight} if isinstance(sample_weight, str) else {}
         places = roles_in(frame, {**given, **apart})
-        columns = {role: frame.iloc[:, place] for role, place in places.items()}
+        columns = {role: in_native_order(frame.iloc[:, place]) for role, place in places.items()}
         if sparse.issparse(ratings):
             users, items = (Ids(pd.RangeIndex(count)) for count in cast(Any, ratings).shape)
             user_codes, item_codes = (columns[role].to_numpy(np.int32) for role in ("user", "item"))

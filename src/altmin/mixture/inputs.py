@@ -54,7 +54,9 @@ def row_weights(option: Any, data: Measurements) -> FloatArray | None:
 
 def row_labels(option: Any, data: Measurements, k: int | None) -> tuple[IntArray, list[Any]]:
     """Each row's component, or −1, and the names of the components."""
-    labels = pd.Series(data.per_row(option, "`start`"))
+    given = data.per_row(option, "`start`")
+    # pandas cannot hash big-endian numbers.
+    labels = pd.Series(given.astype(given.dtype.newbyteorder("=")))
     codes, found = pd.factorize(labels.mask(labels.isin([-1, "-1", ""])), sort=True)
     names: list[Any] = (
         found.tolist() if found.inferred_type == "boolean" else storable_labels(found)
