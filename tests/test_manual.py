@@ -124,3 +124,17 @@ def test_reference_has_every_public_member(path):
     # mkdocstrings passes over a member that does not exist.
     source = inspect.getsource(owner)
     assert not [name for name in listed - set(dir(owner)) if not re.search(rf"\b{name}\b", source)]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in reference() if re.match(r"altmin\.(kalman|mixture|completion|estim)", path)],
+)
+def test_help_explains_every_listed_name(path):
+    owner = resolve_name(path)
+    package, name = path.rsplit(".", 1)
+    assert name in dir(resolve_name(package))
+    assert owner.__doc__
+    assert not [
+        name for name in methods(owner) & reference()[path] if not vars(owner)[name].__doc__
+    ]

@@ -213,6 +213,8 @@ def test_structural_models_agree_with_statsmodels(ours, theirs):
     pd.testing.assert_series_equal(
         values, same.forecast(14), check_names=False, check_freq=False, check_index_type=False
     )
+    _, lower, upper = found.forecast_interval(CO2, 14, level=0.8)
+    assert_allclose(np.c_[lower, upper], same.get_forecast(14).conf_int(alpha=0.2), rtol=1e-6)
 
 
 def test_absent_and_shuffled_dates_are_gaps_and_regressors_follow_them(rng, tmp_path):
@@ -232,6 +234,9 @@ def test_absent_and_shuffled_dates_are_gaps_and_regressors_follow_them(rng, tmp_
     loaded = altmin.load(tmp_path / "fit.npz")
     assert loaded.to_dict() == found.to_dict()
     assert_array_equal(loaded.forecast(rows, 3, regressors=x), found.forecast(z, 3, regressors=x))
+    values, lower, _ = found.forecast_interval(z, 3, regressors=x)
+    assert values.equals(found.forecast(z, 3, regressors=x))
+    assert (lower < values).all()
     with pytest.raises(altmin.InputError, match="'price' has no value for 1975-02-01"):
         found.forecast(z, 4, regressors=x)
     with pytest.raises(altmin.InputError, match="cannot be told"):

@@ -165,3 +165,12 @@ def test_compiled_functions_and_jacobians_change_nothing(method):
 def test_bad_input_is_named(change, message):
     with pytest.raises(altmin.InputError, match=message):
         kalman.Nonlinear(**RADAR | change).filter(track(0)[1])
+
+
+@pytest.mark.parametrize(
+    ("mean", "message"), [(np.eye(2), r"must have \(any,\)"), ([0, np.nan], "a missing entry")]
+)
+def test_a_bad_initial_mean_is_told_what_is_wrong(mean, message):
+    noises = dict.fromkeys(("process_noise", "observation_noise", "initial_cov"), np.eye(2))
+    with pytest.raises(altmin.InputError, match=message):
+        kalman.Nonlinear(transition=np.sin, observation=np.sin, initial_mean=mean, **noises)

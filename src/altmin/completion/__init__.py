@@ -21,3 +21,7 @@ __getattr__ = lazy_names(
         "Model": "model",
     },
 )
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

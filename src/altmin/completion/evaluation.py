@@ -44,6 +44,7 @@ class Evaluation(Summarised):
     split: str | None
 
     def to_dict(self) -> dict[str, Any]:
+        """The scores and counts as plain values."""
         return asdict(self)
 
     def _contents(self) -> Contents:

@@ -54,30 +54,37 @@ class Model(Summarised):
 
     @property
     def users(self) -> "pd.Index[Any]":
+        """The users' ids, in the order of `user_factors` and `user_biases`."""
         return self.user_ids.labels
 
     @property
     def items(self) -> "pd.Index[Any]":
+        """The items' ids, in the order of `item_factors` and `item_biases`."""
         return self.item_ids.labels
 
     @property
     def implicit(self) -> bool:
+        """Whether the values were counts of events, and not ratings."""
         return self.scale.implicit
 
     @property
     def rank(self) -> int:
+        """The number of factors of each user and item."""
         return self.settings.rank
 
     @property
     def regularization(self) -> float:
+        """The penalty on the factors, which is free of the values' units."""
         return self.settings.regularization
 
     @property
     def confidence(self) -> float | None:
+        """How much more than an absent pair one with the median count weighs. None for ratings."""
         return self.settings.confidence or None
 
     @property
     def convergence(self) -> Convergence:
+        """How the fit to all entries ended."""
         return self.report.convergence
 
     @property
@@ -86,23 +93,27 @@ class Model(Summarised):
 
     @property
     def mean(self) -> float:
+        """The rating predicted for an unknown user and item, or 0 for implicit feedback."""
         return self.scale.centre + self._unit * self.factors.mean
 
     @property
     def user_factors(self) -> FloatArray:
-        """In the order of `users`, with the strongest component first."""
+        """The factors of the `users`, a row each, with the strongest component first."""
         return self.factors.users[:, : self.rank] * math.sqrt(self._unit)
 
     @property
     def item_factors(self) -> FloatArray:
+        """The factors of the `items`, a row each, with the strongest component first."""
         return self.factors.items[:, : self.rank] * math.sqrt(self._unit)
 
     @property
     def user_biases(self) -> FloatArray:
+        """What each of the `users` adds to the `mean`."""
         return self.factors.user_biases * self._unit
 
     @property
     def item_biases(self) -> FloatArray:
+        """What each of the `items` adds to the `mean`."""
         return self.factors.item_biases * self._unit
 
     @property
@@ -113,7 +124,7 @@ class Model(Summarised):
 
     @property
     def baseline(self) -> float | None:
-        """The same for the biases alone, or for popularity."""
+        """The `held_out` score of the biases alone, or of popularity for implicit feedback."""
         found = self.report.validation
         return None if found is None else abs(found.baseline_error) * self._unit
 
@@ -176,9 +187,9 @@ class Model(Summarised):
         return self.scale.predictions(scores)
 
     def predict(self, users: Any, items: Any = None, *, return_std: bool = False) -> Any:
-        """Pair by pair; one id goes with each of the others. `users` may be a table of both.
+        """The rating or preference of each pair, and with `return_std` a new rating's deviation.
 
-        The deviation is that of a new rating.
+        A single id goes with each of the others. `users` may be a table of both.
         """
         if return_std and self.implicit:
             raise InputError("Implicit feedback gives preferences to rank by, with no deviation.")

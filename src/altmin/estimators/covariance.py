@@ -35,6 +35,7 @@ class EMCovariance(Estimator, EmpiricalCovariance):
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate `location_` and `covariance_` from the rows of `X`. `y` is ignored."""
         for name in ("store_precision", "assume_centered"):
             require_choice(name, getattr(self, name), (True, False))
         rows = self._rows(X, reset=True, least=2)
@@ -54,6 +55,7 @@ class EMCovariance(Estimator, EmpiricalCovariance):
         return self
 
     def get_precision(self) -> FloatArray:
+        """The inverse of `covariance_`."""
         return Cholesky(self.covariance_).inverse
 
     def score(self, X_test: Any, y: Any = None) -> float:

@@ -28,6 +28,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from `X` how its columns go together. `y` is ignored."""
         rows = self._rows(X, reset=True)
         self.imputer_ = Imputer.of(rows, self._controls(), seed_of(self.random_state))
         if (is_empty := np.isnan(rows).all(axis=0)).any():

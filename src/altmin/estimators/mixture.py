@@ -76,6 +76,7 @@ class GaussianMixture(DensityMixin, Estimator):
         self.verbose_interval = verbose_interval
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the mixture to the rows of `X`, in which NaN is a gap. `y` is ignored."""
         self._check_options()
         controls = replace(self._controls(), callback=self._report if self.verbose else None)
         is_warm = self.warm_start and hasattr(self, "converged_")
@@ -144,6 +145,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return Model(self.weights_, self.means_, covariances)
 
     def fit_predict(self, X: Any, y: Any = None) -> IntArray:
+        """Fit the mixture to `X`, and return the likeliest component of each row."""
         return self.fit(X).predict(X)
 
     def predict(self, X: Any) -> IntArray:
@@ -151,7 +153,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return np.asarray(self.model_.predict(self._rows(X)))
 
     def predict_proba(self, X: Any) -> FloatArray:
-        """Rows × components."""
+        """Rows × components: the probability that each row came from each."""
         return np.asarray(self.model_.predict_proba(self._rows(X)))
 
     def score_samples(self, X: Any) -> FloatArray:
@@ -159,7 +161,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return np.asarray(self.model_.logpdf(self._rows(X)))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """The mean log-density of the rows' observed cells."""
         return float(self.score_samples(X).mean())
 
     def sample(self, n_samples: int = 1) -> tuple[FloatArray, IntArray]:
@@ -175,9 +177,10 @@ class GaussianMixture(DensityMixin, Estimator):
         return int(k - 1 + k * d + Structure.named(self.covariance_type).n_parameters(k, d))
 
     def aic(self, X: Any) -> float:
+        """Akaike's information criterion on `X`. Lower is better."""
         return criteria.aic(float(self.score_samples(X).sum()), self._n_parameters())
 
     def bic(self, X: Any) -> float:
-        """Rows with no value do not count."""
+        """The Bayesian information criterion on the rows of `X` with a value. Lower is better."""
         count = int(np.count_nonzero(~np.isnan(self._rows(X)).all(axis=1)))
         return criteria.bic(float(self.score_samples(X).sum()), self._n_parameters(), count)

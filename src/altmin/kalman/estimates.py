@@ -90,7 +90,7 @@ class Estimates(Summarised):
 
     @property
     def innovation_covariances(self) -> Any:
-        """(T, dz, dz), for all sensors whether observed or not."""
+        """The covariances of the `innovations`, (T, dz, dz), for sensors observed or not."""
         return self._task.by_series(self._predicted.prediction_covariances)
 
     @cached_property

@@ -87,7 +87,7 @@ class RecursiveLeastSquares:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression(Summarised):
-    """The last `coefficients`, and their `path` row by row: NaN until they are determined."""
+    """A regression's last `coefficients`, and their `path` row by row: NaN until determined."""
 
     coefficients: Any
     path: Any

@@ -83,10 +83,12 @@ class StateSpace(Summarised):
 
     @property
     def n_states(self) -> int:
+        """The length of the state x."""
         return int(self.transition.shape[-1])
 
     @property
     def n_sensors(self) -> int:
+        """The length of an observation z."""
         return int(self.observation.shape[-2])
 
     @cached_property
@@ -104,7 +106,7 @@ class StateSpace(Summarised):
 
     @cached_property
     def matrices(self) -> dict[str, Any]:
-        """Copies of them all by name, with the initial covariance worked out."""
+        """Copies of all the matrices by name, with the initial covariance worked out."""
         own = {name: getattr(self, name) for name in MATRICES}
         if not isinstance(self.initial_cov, np.ndarray):
             own["initial_cov"] = initial_covariance(
@@ -140,14 +142,14 @@ class StateSpace(Summarised):
         return series.controls(controls, self.control.shape[-1])
 
     def filter(self, z: Any, *, controls: Any = None) -> Any:
-        """Each state given `z` so far.
+        """The `Estimates` of each state, given the observations up to its step.
 
         `z` is (T,), (T, dz) or (series, T, dz), with NaN for gaps.
         """
         return self._estimates(z, controls, smoothed=False)
 
     def smooth(self, z: Any, *, controls: Any = None) -> Any:
-        """Each state given all of `z`."""
+        """The `Estimates` of each state, given all of `z`, which is shaped as for `filter`."""
         return self._estimates(z, controls, smoothed=True)
 
     def _estimates(self, z: Any, controls: Any, *, smoothed: bool) -> Any:
@@ -159,7 +161,7 @@ class StateSpace(Summarised):
 
     @by_series
     def log_likelihood(self, z: Any, *, controls: Any = None) -> Any:
-        """A number, or one for each series of a batch."""
+        """The log-likelihood of `z`: a number, or one for each series of a batch."""
         task = self.task(z, controls)
         return task.loglik(task.run(()))
 
@@ -167,7 +169,10 @@ class StateSpace(Summarised):
     def forecast(
         self, z: Any, steps: int, *, controls: Any = None, return_std: bool = False
     ) -> Any:
-        """The next observations. `controls` and varying matrices must cover those steps too."""
+        """The `steps` observations after `z`, and with `return_std` their deviations.
+
+        `controls` and varying matrices must cover those steps too.
+        """
         require_count("`steps`", steps, least=1)
         require_memory(24 * steps * self.n_sensors**2, f"Forecasting {steps:,} steps")
         task = self.task(z, controls, steps)
@@ -187,7 +192,7 @@ class StateSpace(Summarised):
     def simulate(
         self, steps: int, *, controls: Any = None, n_series: int | None = None, seed: int = 0
     ) -> tuple[FloatArray, FloatArray]:
-        """States and observations. A diffuse state starts at its `initial_mean`."""
+        """Draw states and observations. A diffuse state starts at its `initial_mean`."""
         require_count("`steps`", steps, least=1)
         require_count("`n_series`", count := 1 if n_series is None else n_series, least=1)
         require_count("`seed`", seed, least=0)
@@ -215,7 +220,7 @@ class StateSpace(Summarised):
         return task.series.unbatched(states), task.series.unbatched(observations)
 
     def online(self, *, gate: float | None = None) -> "Tracker":
-        """A filter to step by hand. It ignores observations beyond the probability `gate`."""
+        """A `Tracker` to step by hand. It ignores observations beyond the probability `gate`."""
         from altmin.kalman.online import Tracker
 
         return Tracker(self.matrices, gate)

@@ -20,10 +20,11 @@ def constant_velocity(
     observation_noise: Any = 1.0,
     **start: Any,
 ) -> StateSpace:
-    """All positions, then all velocities, under white acceleration of intensity `process_noise`.
+    """A model of an object whose measured position moves under white acceleration.
 
-    `dt` is the time step, or for each observation the time since the last. `start` may be an
-    `initial_mean` and an `initial_cov`; otherwise it is diffuse.
+    The state is all positions, then all velocities. `process_noise` is the acceleration's
+    intensity. `dt` is the time step, or for each observation the time since the last. `start` may
+    be an `initial_mean` and an `initial_cov`; otherwise it is diffuse.
     """
     return _moving(2, dt, dimensions, process_noise, observation_noise, start)
 
@@ -36,7 +37,11 @@ def constant_acceleration(
     observation_noise: Any = 1.0,
     **start: Any,
 ) -> StateSpace:
-    """As `constant_velocity`, with accelerations last in the state, under white jerk."""
+    """A model of an object whose measured position moves under white jerk.
+
+    The state is all positions, then all velocities, then all accelerations. The arguments are those
+    of `constant_velocity`, with `process_noise` the jerk's intensity.
+    """
     return _moving(3, dt, dimensions, process_noise, observation_noise, start)
 
 

@@ -83,7 +83,7 @@ class Nonlinear:
         return self._linear(z, method, controls).estimates(smoothed=False, angles=self.state_angles)
 
     def smooth(self, z: Any, *, method: str = "unscented", controls: Any = None) -> Estimates:
-        """Each state given all of `z`, by the matching Rauch–Tung–Striebel smoother."""
+        """Each state given all of `z`, by the Rauch–Tung–Striebel smoother of that `method`."""
         return self._linear(z, method, controls).estimates(smoothed=True, angles=self.state_angles)
 
     def _linear(self, z: Any, method: str, controls: Any) -> Task:

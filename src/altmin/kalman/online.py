@@ -108,8 +108,9 @@ def _floats(z: Any) -> FloatArray:
 
 
 class Tracker:
-    """It starts at the first observation: `update` with that, then `predict` and `update` by turns.
+    """A filter that takes one observation at a time, from `StateSpace.online`.
 
+    It starts at the first observation: `update` with that, then `predict` and `update` by turns.
     Both take matrices for this step alone, in place of the model's. After an update, `distance` is
     the observation's squared Mahalanobis distance. `loglik` adds up those that were accepted.
     """
@@ -126,10 +127,12 @@ class Tracker:
 
     @property
     def mean(self) -> FloatArray:
+        """The state's mean, given the observations so far."""
         return self._means[0, : self._dx].copy()
 
     @property
     def cov(self) -> FloatArray:
+        """The state's covariance, which is infinite where a diffuse state is not yet resolved."""
         _write_covariance(self._work, covariance := np.empty((self._dx, self._dx)))
         return covariance
 

@@ -13,6 +13,7 @@ from altmin.core.convergence import Convergence
 from altmin.core.errors import require_count
 from altmin.core.summary import Contents, Summarised, aligned, figure
 from altmin.io.archive import write_archive
+from altmin.kalman.estimates import with_bounds
 from altmin.kalman.matrices import signal_variances
 from altmin.kalman.model import StateSpace
 from altmin.kalman.preparation import Prepared
@@ -34,10 +35,12 @@ class Fit(Summarised):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, −2·loglik + 2·n_parameters. Lower is better."""
         return criteria.aic(self.loglik, self.n_parameters)
 
     @property
     def bic(self) -> float:
+        """The Bayesian criterion, −2·loglik + n_parameters·log(n_values). Lower is better."""
         return criteria.bic(self.loglik, self.n_parameters, self.n_values)
 
     def _description(self) -> tuple[str, dict[str, str]]:
@@ -121,10 +124,20 @@ class StructuralFit(Fit):
     def forecast(
         self, z: Any, steps: int, *, regressors: Any = None, return_std: bool = False
     ) -> Any:
-        """The values after `z`. Any `regressors` must cover both."""
+        """The `steps` values after `z`, and with `return_std` their deviations.
+
+        Any `regressors` must cover `z` and those steps.
+        """
         require_count("`steps`", steps, least=1)
         data, model, _ = self._prepared(z, regressors, steps)
         return model.forecast(data.series, steps, return_std=return_std)
+
+    def forecast_interval(
+        self, z: Any, steps: int, *, level: float = 0.95, regressors: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """The forecast, and the bounds that hold each new value with probability `level`."""
+        values, deviations = self.forecast(z, steps, regressors=regressors, return_std=True)
+        return with_bounds(values, deviations, level)
 
     def _description(self) -> tuple[str, dict[str, str]]:
         cells = [

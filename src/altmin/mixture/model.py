@@ -32,9 +32,10 @@ PARAMETERS = ("weights", "means", "covariances")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
-    """k components in d variables: `weights` (k,), `means` (k, d) and `covariances` (k, d, d).
+    """A Gaussian mixture of k components in d variables, fitted or given.
 
-    `columns` names the variables, and `components` the components, which otherwise count from 0.
+    `weights` is (k,), `means` (k, d) and `covariances` (k, d, d). `columns` names the variables,
+    and `components` the components, which otherwise count from 0.
     """
 
     kind: ClassVar[str] = "mixture"
@@ -75,23 +76,27 @@ class Model(Summarised):
 
     @property
     def n_components(self) -> int:
+        """The number of components, k."""
         return len(self.weights)
 
     @property
     def covariance(self) -> str:
-        """The code of the covariances' structure."""
+        """The code of the covariances' structure, such as "VVV"."""
         return "VVV" if self.fitted is None else self.fitted.covariance
 
     @property
     def loglik(self) -> float:
+        """The total log-likelihood of the rows that were fitted."""
         return self._fitted.loglik
 
     @property
     def n_parameters(self) -> int:
+        """The number of free parameters of the fit."""
         return self._fitted.n_parameters
 
     @property
     def bic(self) -> float:
+        """The Bayesian criterion, −2·loglik + n_parameters·log(rows). Lower is better."""
         return self._fitted.bic
 
     @property
@@ -101,6 +106,7 @@ class Model(Summarised):
 
     @property
     def convergence(self) -> Convergence:
+        """How the final run of EM ended."""
         return self._fitted.convergence
 
     @property
@@ -205,7 +211,7 @@ class Model(Summarised):
         return table.filled(filled, deviations if return_std else None, data)
 
     def simulate(self, n: int, *, seed: int = 0, return_components: bool = False) -> Any:
-        """`n` independent rows."""
+        """Draw `n` independent rows, and with `return_components` the component of each."""
         require_count("`n`", n, least=0)
         require_count("`seed`", seed, least=0)
         require_memory(16 * n * (self.means.shape[1] + 1), f"Simulating {n:,} rows")
