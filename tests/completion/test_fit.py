@@ -16,6 +16,7 @@ import altmin
 from altmin import completion
 from altmin.completion import fitting
 from altmin.completion.ratings import Ratings
+from altmin.completion.sparse import Rows, _add_weights
 
 from textbook import real_folder
 
@@ -329,3 +330,13 @@ def test_the_unsorted_ratings_are_freed_before_training(stars, monkeypatch):
     monkeypatch.setattr(Ratings, "of", watched_read)
     monkeypatch.setattr(fitting, "train", watched_train)
     completion.fit(stars, rank=2, regularization=1)
+
+
+def test_weights_add_up_alike_wherever_they_lie_in_memory(rng):
+    memory = np.r_[np.zeros(1000), rng.random(4000), np.zeros(1000)]
+    rows = Rows(np.arange(0, 4001, 40), np.zeros(4000, np.int32), np.zeros(4000), memory[1000:5000])
+    far, near = memory[:100], memory[5000:5100]
+    for totals in (far, near):
+        _add_weights(rows, totals)
+    np.testing.assert_array_equal(near, far)
+    np.testing.assert_allclose(near, rows.weights.reshape(100, 40).sum(axis=1))

@@ -138,8 +138,11 @@ def _merge(rows: Rows, add: bool, rounding: float) -> tuple[int, int]:
 @lean_kernel
 def _add_weights(rows: Rows, totals: FloatArray) -> None:
     for row in range(len(totals)):
+        # A sum kept in `totals` would be vectorised, and so round, as the arrays' addresses allow.
+        total = 0.0
         for e in range(rows.starts[row], rows.starts[row + 1]):
-            totals[row] += rows.weights[e]
+            total += rows.weights[e]
+        totals[row] += total
 
 
 @dataclass(frozen=True, eq=False)
