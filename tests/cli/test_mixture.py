@@ -43,7 +43,7 @@ def test_known_labels_and_imputing(run):
     assert run("impute m.npz new.csv --out filled.csv --std-out std.csv").exit_code == 0
     setosa = pd.read_csv("iris.csv")[:50][list("abcd")].cov(ddof=0)
     expected = np.linalg.inv(setosa)[3, 3] ** -0.5
-    assert_allclose(pd.read_csv("std.csv").iloc[0, 1:], [expected, 0, 0, 0], rtol=1e-5)
+    assert_allclose(pd.read_csv("std.csv").loc[0, list("abcd")], [0, 0, 0, expected], rtol=1e-5)
 
 
 @pytest.mark.parametrize("columns", ["c", "c,d", "a,b,c,d"])
