@@ -1,5 +1,6 @@
 """Labels, covariances, raw data, saved results and bad input."""
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,3 +154,16 @@ def test_rounding_is_averaged_and_the_input_is_left_alone(rng):
 def test_bad_input_is_named(options, message):
     with pytest.raises(altmin.InputError, match=message):
         correlation.nearest(**{"matrix": labelled(np.eye(5))} | options)
+
+
+def test_dask_arrays_are_gathered_if_they_fit(rng):
+    matrix, weights = noisy_correlation(rng, 5), np.arange(1.0, 6)
+    lazy = correlation.nearest(dask.array.asarray(matrix), weights=dask.array.asarray(weights))
+    assert isinstance(lazy.matrix, np.ndarray)
+    assert_array_equal(lazy.matrix, correlation.nearest(matrix, weights=weights).matrix)
+    with pytest.raises(altmin.InputError, match="Dask array whole needs about"):
+        correlation.nearest(dask.array.ones((10**6, 10**6), chunks=10**5))
+
+
+def test_a_count_may_be_a_numpy_integer(rng):
+    assert correlation.nearest(noisy_correlation(rng, 5), factors=np.int64(2)).method == "2 factors"

@@ -282,3 +282,16 @@ def test_the_search_finds_the_valley_that_the_inverse_of_y_leads_to(seed):
         for method in ("newton", "ccp", "auto")
     )
     assert searched <= rounds + 1e-9 < local - 0.1
+
+
+def test_flags_may_be_numpy_booleans():
+    fit = covariance.fit(SAMPLE, BASIS, trust_region=np.True_)
+    assert fit.objective == covariance.fit(SAMPLE, BASIS, trust_region=True).objective
+    samples = CASES[3].samples[:30]
+    fit = covariance.fit_samples(samples, BASIS, reml=np.True_)
+    assert fit.objective == covariance.fit_samples(samples, BASIS, reml=True).objective
+
+
+def test_a_start_that_is_not_numbers_is_refused():
+    with pytest.raises(InputError, match="`start` must be"):
+        covariance.fit(SAMPLE, BASIS, start=list("abcd"))

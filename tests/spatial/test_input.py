@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from altmin import DataWarning, InputError, spatial
+from altmin import DataWarning, InputError, load, spatial
 
 import textbook
 
@@ -198,3 +198,9 @@ def test_bad_options_are_refused_with_their_cause(options, message):
 def test_too_many_sites_are_refused_before_any_matrix_is_made(rng):
     with pytest.raises(InputError, match=r"300,000 sites needs about .* GB"):
         spatial.fit(rng.random((2, 300_000)), rng.random((300_000, 2)))
+
+
+def test_a_model_with_a_numpy_integer_option_can_be_saved(tmp_path):
+    model = spatial.fit(WIDE, SITES, harmonics=np.int64(0))
+    model.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").summary() == model.summary()

@@ -6,6 +6,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace, device, is_array_api_obj, is_torch_array
 
+from altmin.core.chunks import is_lazy
+from altmin.core.resources import require_memory
+
 Array: TypeAlias = Any
 
 
@@ -18,6 +21,9 @@ def on_host(array: Any) -> Any:
     """An array of another library as a NumPy array. Anything else stays as it is."""
     if isinstance(array, np.ndarray | np.generic) or not is_array_api_obj(array):
         return array
+    if is_lazy(array):
+        require_memory(2 * array.nbytes, "Reading a Dask array whole")
+        return array.compute()
     if is_torch_array(array):
         return array.detach().cpu().numpy()
     return np.from_dlpack(array, device="cpu")
@@ -32,7 +38,8 @@ class Place:
 
     @classmethod
     def of(cls, array: object) -> Self:
-        if isinstance(array, np.ndarray) or not is_array_api_obj(array):
+        """A Dask array counts as on the host, since Dask has no eigendecomposition."""
+        if isinstance(array, np.ndarray) or is_lazy(array) or not is_array_api_obj(array):
             return cls()
         return cls(array_namespace(array), device(array))
 

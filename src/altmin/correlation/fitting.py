@@ -88,7 +88,7 @@ def nearest(
         if count := rank or factors:
             solution = structured(problem, solution, count, rank is not None, controls, seed)
     solution.convergence.warn_if_failed()
-    form = f"rank {rank}" if rank else f"{factors} factor{'s' * (factors != 1)}"
+    form = f"rank {rank}" if rank else f"{factors} factor{'' if factors == 1 else 's'}"
     return _repair(given, whole, solution, form if count else "newton" if is_newton else method)
 
 

@@ -80,7 +80,7 @@ def fit(
         On the scaled gradient for the likelihood (default 1e-7), else on the relative gap to the
         optimum (1e-9 for "newton", 1e-12 for the others).
     """
-    search = method == "auto"
+    search, trust_region = method == "auto", bool(trust_region)
     method = _chosen_method(objective, method, subproblem, trust_region)
     if isinstance(start, str):
         require_choice("start", start, ("likelihood", "least_squares"))

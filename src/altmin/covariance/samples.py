@@ -88,7 +88,7 @@ def fit_samples(
         best, convergence, worse = _maximise(likelihood, span, moments, controls)
 
     # The restricted likelihood depends on the design's scale, so report it for the one given.
-    shift = -reml * float(np.log(np.abs(to_given.diagonal())).sum())
+    shift = -float(np.log(np.abs(to_given.diagonal())).sum()) if reml else 0.0
     convergence = replace(
         convergence, history=tuple(value + shift for value in convergence.history)
     )

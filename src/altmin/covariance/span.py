@@ -17,6 +17,7 @@ from altmin.core.errors import InputError
 from altmin.covariance.bases import Basis
 from altmin.covariance.operator import StoredBasis
 from altmin.covariance.quadratic import bounded_step
+from altmin.io.tables import numeric_array
 
 # Of unit matrices: a combination shorter than this is zero, up to rounding.
 _DEPENDENT = 1e-12
@@ -79,7 +80,7 @@ class Span:
 
     def inner(self, given: Any) -> FloatArray:
         """The inverse of `given`, moved within the bounds. A nugget may be left off."""
-        coefficients = np.asarray(given, dtype=float)
+        coefficients = numeric_array(given, "`start`", finite=False)
         if self.names[-1] == "nugget" and coefficients.shape == (len(self.names) - 1,):
             coefficients = np.append(coefficients, 0.0)
         if coefficients.shape != self.lower.shape or not np.isfinite(coefficients).all():

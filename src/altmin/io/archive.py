@@ -22,8 +22,9 @@ def write_archive(
     path: str | PathLike[str], kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
     own = {"format": "altmin", "version": FORMAT_VERSION, "kind": kind, "arrays": _contents(arrays)}
+    text = json.dumps({**own, **header}, default=np.generic.item)
     with atomic_file(path) as stream:
-        np.savez(stream, header=np.array(json.dumps({**own, **header})), **arrays)
+        np.savez(stream, header=np.array(text), **arrays)
 
 
 def read_archive(path: str | PathLike[str]) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:

@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,18 @@ def _number_pattern(decimal: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GROUP_MARKS}]\d{{3}})+)"
     fraction = rf"[{decimal}]\d"
     return rf"(?i)^[-+−]?(({whole}({fraction}*)?|{fraction}+)(e[-+−]?\d+)?|inf(inity)?)$"
+
+
+@contextmanager
+def as_utf8(column: object) -> Iterator[None]:
+    """Around the turning of a `column`'s cells into text, which stray bytes make fail."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"The column {str(column)!r} holds {error.args[1][:40]!r}, which is not UTF-8 text. "
+            "Decode the column, or drop it."
+        ) from error
 
 
 def matches(cells: pa.Array, pattern: str) -> BoolArray:

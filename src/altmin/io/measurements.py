@@ -109,7 +109,7 @@ class Measurements:
         if self.frame is None:
             whole = np.array(numeric_array(like, "The data"), ndmin=1)
             if self.positions:
-                whole[:, self.positions] = values
+                whole.reshape(len(whole), -1)[:, self.positions] = values
                 return whole if deviations is None else (whole, deviations)
             values = values.reshape(whole.shape)
             return values if deviations is None else (values, deviations.reshape(whole.shape))

@@ -164,10 +164,12 @@ def write_matrix(values: FloatArray, labels: "pd.Index[Any] | None", path: Path)
 
 def _inert(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     """As text. An apostrophe keeps a spreadsheet from running it as a formula."""
-    texts = cells.astype(str).where(cells.notna())
-    is_formula = texts.str.match(r"[=+@\t\r-]", na=False) & ~texts.str.fullmatch(
-        r"-[\d.]+", na=False
-    )
+    from altmin.io.cells import as_utf8
+
+    with as_utf8(cells.name):
+        texts = cells.astype(str).where(cells.notna())
+    is_number = texts.str.fullmatch(r"-[\d.]+", na=False)
+    is_formula = texts.str.match(r"[=+@\t\r-]", na=False) & ~is_number
     return texts.mask(is_formula, "'" + texts[is_formula])
 
 

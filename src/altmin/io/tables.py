@@ -21,7 +21,7 @@ def as_frame(table: object) -> pd.DataFrame | None:
     A pandas series is one row, labelled by its index.
     """
     if isinstance(table, pd.DataFrame):
-        return _without_arrow_types(table)
+        return _with_plain_types(table)
     if isinstance(table, pd.Series):
         if table.index.nlevels > 1:
             return table.rename("value").reset_index()
@@ -67,8 +67,8 @@ def as_columns(table: object) -> pd.DataFrame | None:
     return as_frame(table if (series := as_series(table)) is None else series.to_frame())
 
 
-def _without_arrow_types(frame: pd.DataFrame) -> pd.DataFrame:
-    """Arrow-backed text, dates and numbers lack much of what pandas' own types can do."""
+def _with_plain_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Arrow-backed columns and fixed-width bytes lack much of what pandas' own types can do."""
 
     def converted(own: Any) -> Any:
         array = pa.array(own)
@@ -82,6 +82,8 @@ def _without_arrow_types(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.copy(deep=False)
         for k in places:
             frame.isetitem(k, converted(frame.iloc[:, k]))
+    if fixed_width := [k for k, dtype in enumerate(kinds) if dtype.kind == "S"]:
+        frame = frame.astype(dict.fromkeys(frame.columns[fixed_width], object))
     if isinstance(frame.index.dtype, pd.ArrowDtype):
         frame = frame.set_axis(pd.Index(converted(frame.index), name=frame.index.name), axis=0)
     return frame
@@ -125,7 +127,8 @@ def is_wording(column: "pd.Series[Any]", numbers: float = 0.5) -> bool:
 
 
 def _texts(column: "pd.Series[Any]") -> pa.Array:
-    texts = pa.array(column.astype("string").fillna("").tolist(), pa.string())
+    with cells.as_utf8(column.name):
+        texts = pa.array(column.astype("string").fillna("").tolist(), pa.string())
     return pc.utf8_trim_whitespace(texts)
 
 

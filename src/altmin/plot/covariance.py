@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from altmin import covariance
+from altmin.core.errors import InputError
 from altmin.io.matrices import reordered, square_matrix
 from altmin.plot.style import MOST_DOTS, panels
 
@@ -11,6 +12,8 @@ from altmin.plot.style import MOST_DOTS, panels
 def matrix_fit(fit: covariance.Fit, sample_cov: object) -> Figure:
     """The entries and the eigenvalues of the fitted matrix, against those of `sample_cov`."""
     sample = reordered(*square_matrix(sample_cov, "`sample_cov`"), fit.labels, "`sample_cov`")
+    if sample.shape != fit.values.shape:
+        raise InputError(f"`sample_cov` has shape {sample.shape}, but the fit {fit.values.shape}.")
     figure, (entries, spectra) = panels(2)
     pairs = np.triu_indices(len(sample), 1)
     step = len(pairs[0]) // MOST_DOTS + 1
