@@ -28,7 +28,7 @@ def invert(
     matrix: FloatArray, columns: IntArray, starts: IntArray, counts: FloatArray, out: FloatArray
 ) -> float:
     """Fill `out` with the inverses, and return Σ count · log det block."""
-    order = -(-int(np.diff(starts).max()) // ROWS) * ROWS
+    order = ROWS * math.ceil(np.diff(starts).max() / ROWS)
     if order <= _LARGEST_IN_LANES and len(counts) > SHORT / 2:
         # An odd width keeps the rows apart in the cache.
         work = lanes.aligned_zeros(2 * order + 1, order + 1, width=SHORT)
@@ -66,7 +66,7 @@ def _invert_small(
     inverses: FloatArray,
     work: FloatArray,
 ) -> float:
-    """Each eight are padded with the identity to one order. Neighbours have similar ones."""
+    """Eight at a time, padded with the identity. Sorted patterns have blocks of similar order."""
     logdet, offset = 0.0, 0
     for first in range(0, len(counts), SHORT):
         n_lanes, order = min(SHORT, len(counts) - first), 0

@@ -39,6 +39,12 @@ def product(left: FloatArray, right: FloatArray) -> FloatArray:
     return np.asarray(blas.dgemm(1.0, first, second, trans_a=flip_right, trans_b=flip_left)).T
 
 
+def is_definite(matrix: FloatArray, share: float = 0.0) -> bool:
+    """Whether each variable keeps over this `share` of its variance, given the earlier ones."""
+    factor, failed = lapack.dpotrf(matrix.T, clean=0)
+    return not failed and bool((factor.diagonal() ** 2 > share * matrix.diagonal()).all())
+
+
 class Cholesky:
     """Ω = LLᵀ. Raises `LinAlgError` unless Ω is positive definite.
 

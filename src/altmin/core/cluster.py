@@ -91,11 +91,8 @@ class LazyChunks(Chunks):
         if isinstance(data, Delayed) or not getattr(data, "ndim", 0):
             raise InputError("On Dask, the data must be an array or a data frame that has rows.")
         if hasattr(data, "chunks"):
-            data = (
-                data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-                if np.prod(data.numblocks[1:]) > 1
-                else data
-            )
+            if np.prod(data.numblocks[1:]) > 1:
+                data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
             return cls(data.to_delayed().ravel())
         return cls(data.to_delayed())
 

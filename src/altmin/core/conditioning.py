@@ -93,7 +93,8 @@ class Conditioner:
             inverses, offset = self._inverses(run), 0
             for pattern, (start, end) in enumerate(pairwise(run.starts), run.first):
                 part, size = source[self._columns[start:end]], end - start
-                inverse = inverses[offset : (offset := offset + size**2)].reshape(size, size)
+                inverse = inverses[offset : offset + size**2].reshape(size, size)
+                offset += size**2
                 if size:
                     totals[pattern] += sign * np.einsum("ij,ij->j", part, product(inverse, part))
         return totals

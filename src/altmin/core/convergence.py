@@ -30,7 +30,10 @@ _FAILURES: dict[Status, str] = {
 
 @dataclass(frozen=True, repr=False)
 class Convergence:
-    """How a fit ended. `history` is the minimised objective at the start and after each sweep."""
+    """How a fit ended: its `status`, and its `residual`, the measure that `tol` limits.
+
+    `history` is the minimised objective at the start and after each sweep.
+    """
 
     status: Status
     residual: float
@@ -48,6 +51,7 @@ class Convergence:
 
     @property
     def sweeps(self) -> int:
+        """How many sweeps were made."""
         return len(self.history) - 1
 
     @property
@@ -70,6 +74,7 @@ class Convergence:
         return estimated_rate(self.history)
 
     def summary(self) -> str:
+        """The status, the count of sweeps and the residual, in one line."""
         sweeps = f"{self.sweeps} sweep{'s' * (self.sweeps != 1)}"
         return f"{self.status} after {sweeps}, residual {self.residual:.1e}"
 
@@ -87,6 +92,7 @@ class Convergence:
             warn(f"The fit did not converge ({self.summary()}): {reason}.", category)
 
     def to_dict(self) -> dict[str, Any]:
+        """The status, the residual, the rate and the history as plain values."""
         names = ("converged", "status", "sweeps", "residual", "rate", "ratio", "history")
         return {name: getattr(self, name) for name in names}
 

@@ -67,6 +67,7 @@ def clipped(array: Array, lower: Array, upper: Array) -> Array:
 
 
 def is_positive_definite(matrix: Array) -> bool:
+    """For any library. `core.cholesky.is_definite` has a margin, but loads SciPy and Numba."""
     xp = namespace(matrix)
     try:
         # Some libraries raise, each its own error, and the others return NaN.

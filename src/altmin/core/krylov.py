@@ -40,7 +40,7 @@ def conjugate_gradients(
 def least_residual(
     multiply: Operator, right: Array, diagonal: Array, accuracy: float, most: int
 ) -> Array:
-    """The same for an H that is not symmetric, by GMRES (Saad and Schultz, 1986).
+    """Solve Hx = `right` for an H that is not symmetric, by GMRES (Saad and Schultz, 1986).
 
     `diagonal` is a positive stand-in for H. The method keeps `most` arrays like `right`.
     """
@@ -63,6 +63,5 @@ def least_residual(
             break
         basis[k, :] = image / length
     mix = np.linalg.lstsq(hessenberg[: k + 1, :k], size * np.eye(k + 1, 1), rcond=1e-14)[0][:, 0]
-    return (
-        xp.reshape(xp.asarray(mix, dtype=right.dtype, device=where) @ known, right.shape) / diagonal
-    )
+    solution = xp.asarray(mix, dtype=right.dtype, device=where) @ known
+    return xp.reshape(solution, right.shape) / diagonal

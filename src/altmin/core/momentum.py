@@ -4,7 +4,7 @@ from altmin.core.arrays import FloatArray
 
 
 class Momentum:
-    """The restart is O'Donoghue and Candès's (2015)."""
+    """An extrapolator for `core.loop.iterate`. The restart is O'Donoghue and Candès's (2015)."""
 
     def __init__(self) -> None:
         self._last: FloatArray | None = None

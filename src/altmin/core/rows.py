@@ -5,7 +5,7 @@ import numpy as np
 from altmin.core.arrays import BoolArray, FloatArray
 from altmin.core.cholesky import Cholesky
 from altmin.core.conditioning import Conditioner
-from altmin.core.gaps import Patterns
+from altmin.core.gaps import Patterns, owners_of
 
 
 class GappyRows:
@@ -15,10 +15,7 @@ class GappyRows:
         self.observed = observed
         self.patterns, self.order = Patterns.of(observed)
         self.place = np.argsort(self.order)
-        sorted_pattern = np.repeat(
-            np.arange(len(self.patterns.counts)), np.diff(self.patterns.row_starts)
-        )
-        self.pattern = sorted_pattern[self.place]
+        self.pattern = owners_of(self.patterns.row_starts)[self.place]
 
 
 class Conditioned:

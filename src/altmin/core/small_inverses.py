@@ -1,7 +1,8 @@
 """Inverses of small positive definite matrices, eight at a time, one in each lane.
 
 At these orders LAPACK spends its time on calls and on short loops. With A = LLᵀ, eliminating in the
-rows of A gives L. Going on through the rows of I gives U = L⁻ᵀ, and A⁻¹ = UUᵀ.
+rows of A gives L. Going on through the rows of I gives U = L⁻ᵀ, and A⁻¹ = UUᵀ. Rows go in fours,
+so a few entries above the diagonal of A hold junk, which no other entry reads.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ ROWS = 4
 
 @inline_part
 def _products(work: FloatArray, i: int, j: int, first: int, end: int) -> tuple[Any, ...]:
-    """Those of the four rows from `i` on with row `j`, over the columns from `first` to `end`."""
+    """The inner products of rows `i` to `i` + 3 with row `j`, over columns `first` to `end`."""
     a = b = c = d = lanes.filled_short(0.0)
     for p in range(first, end):
         other = load_short(work, (j, p))

@@ -9,6 +9,8 @@ from altmin.core.krylov import Operator
 
 #: An eigenvalue so negative that no change brings its direction into the projection.
 _EXCLUDED = -1e30
+#: No true eigenvalue is this large.
+_HUGE = 1e20
 
 
 def shift_to_total(falling: Array, total: float) -> Array:
@@ -30,7 +32,7 @@ class Spectrum:
         self.size = int(values.shape[0])
         count = int(self.xp.count_nonzero(values < 0))
         self._negative, self._positive = slice(0, count), slice(count, self.size)
-        self._few_negative = 2 * count < self.size and float(values[0]) > _EXCLUDED / 1e10
+        self._few_negative = 2 * count < self.size and float(values[0]) > -_HUGE
 
     @classmethod
     def of(cls, matrix: Array, bases: tuple[Array, Array] | None = None) -> Self:
@@ -47,7 +49,7 @@ class Spectrum:
     def rounding(self) -> float:
         """About the error of an entry of X."""
         sizes = self.xp.abs(self.values)
-        return 4 * EPSILON * float(self.xp.max(sizes[sizes < -_EXCLUDED / 1e10]))
+        return 4 * EPSILON * float(self.xp.max(sizes[sizes < _HUGE]))
 
     def _factor(self, side: slice) -> Array:
         return self.vectors[:, side] * self.xp.sqrt(self.xp.abs(self.values[side]))

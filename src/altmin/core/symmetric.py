@@ -44,13 +44,17 @@ def averaged(
     sizes = np.nanmax(np.abs(matrix)) if units is None else np.maximum(units, np.abs(matrix))
     if (faults := excess > _ROUNDING * sizes).any():
         i, j, entry, opposite = first(faults & (excess == excess[faults].max()))
+        hint = " To give one triangle, leave the other empty (NaN)." * gaps
         raise InputError(
             f"{what} must be symmetric, but entries {entry} and {opposite} are {matrix[i, j]:g} "
-            f"and {matrix[j, i]:g}. If that is rounding, average it with its transpose."
-            + " To give one triangle, leave the other empty (NaN)."
-            * gaps
+            f"and {matrix[j, i]:g}. If that is rounding, average it with its transpose.{hint}"
         )
     return (matrix + mirrored) / 2
+
+
+def symmetric_part(matrices: FloatArray) -> FloatArray:
+    """(A + Aᵀ) / 2 for a matrix or a stack of them, of any Array API library."""
+    return (matrices + matrices.mT) / 2
 
 
 def floored_inverse(matrix: FloatArray, floor: float) -> FloatArray:

@@ -44,19 +44,21 @@ def solve(problem: Problem, method: str, controls: Controls) -> Solution:
     point: Point
     if method == "projections":
         start: Any = ProjectedPoint.start(problem)
-        point, ending = iterate(_checked(ProjectedPoint.projected), start, controls)
-        ending = replace(ending, status="feasible") if ending.converged else ending
+        point, convergence = iterate(_checked(ProjectedPoint.projected), start, controls)
+        convergence = (
+            replace(convergence, status="feasible") if convergence.converged else convergence
+        )
     elif method == "dykstra":
         kind = EntryPoint if problem.has_entry_weights else DykstraPoint
         point = (DiagonalPoint if is_plain else kind).start(problem)
-        point, ending = iterate(_checked(_plain_step), point, controls, _Unknowns(point))
+        point, convergence = iterate(_checked(_plain_step), point, controls, _Unknowns(point))
     else:
         point = (DiagonalPoint if is_plain else EntryPoint).start(problem).improved()
-        point, ending = iterate(_checked(Newton(point, controls.tol)), point, controls)
+        point, convergence = iterate(_checked(Newton(point, controls.tol)), point, controls)
     matrix = _matrix(point)
     if problem.has_bounds and not problem.meets_floor(matrix):
         matrix = _polished(replace(problem, target=matrix, weights=None))
-    return Solution(matrix, ending, None if method == "projections" else -point.objective)
+    return Solution(matrix, convergence, None if method == "projections" else -point.objective)
 
 
 def _matrix(point: Point) -> Array:

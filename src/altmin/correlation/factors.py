@@ -17,6 +17,7 @@ from altmin.core.devices import Array, Place, inner, namespace, norm
 from altmin.core.errors import InfeasibleError
 from altmin.core.krylov import conjugate_gradients
 from altmin.core.loop import Stop, iterate
+from altmin.core.symmetric import symmetric_part
 from altmin.correlation.convex import Solution
 from altmin.correlation.problem import Problem, with_unit_diagonal
 
@@ -54,9 +55,8 @@ class _Rows:
 
     def _excess(self, matrix: Array) -> Array:
         shifted = matrix + self.shifts
-        return with_unit_diagonal(shifted - self.problem.within_bounds(shifted)) - (
-            self.problem.identity
-        )
+        excess = shifted - self.problem.within_bounds(shifted)
+        return with_unit_diagonal(excess) - self.problem.identity
 
     def _losses(self, matrix: Array) -> Array:
         losses = self.weights * (matrix - self.problem.target) ** 2
@@ -194,11 +194,11 @@ def structured(
             "that has the fixed entries and bounds, though one without that limit exists."
         )
     # A later start must do better than rounding, and a failed one better than `tol` explains.
-    best, ending = min(
+    best, convergence = min(
         valid, key=lambda end: (problem.loss(end[0].matrix) + 1e-16) * (1 + 1e-6 * end[1].failed)
     )
-    matrix = problem.within_bounds((best.matrix + best.matrix.mT) / 2)
-    return Solution(matrix, ending, loadings=_principal(best.loadings[:, :count]))
+    matrix = problem.within_bounds(symmetric_part(best.matrix))
+    return Solution(matrix, convergence, loadings=_principal(best.loadings[:, :count]))
 
 
 def _principal(loadings: Array) -> Array:

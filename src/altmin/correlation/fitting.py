@@ -88,12 +88,13 @@ def nearest(
         if count := rank or factors:
             solution = structured(problem, solution, count, rank is not None, controls, seed)
     solution.convergence.warn_if_failed()
-    form = f"rank {rank}" if rank else f"{factors} factor{'' if factors == 1 else 's'}"
-    return _repair(given, whole, solution, form if count else "newton" if is_newton else method)
+    if count:
+        method = f"rank {rank}" if rank else f"{factors} factor{'' if factors == 1 else 's'}"
+    return _repair(given, whole, solution, "newton" if method == "auto" else method)
 
 
 def nearest_covariance(matrix: Any, **options: Any) -> Repair:
-    """The same for a covariance matrix, whose variances are kept.
+    """The valid covariance matrix nearest to `matrix` that keeps its variances.
 
     It takes the options of `nearest`. They and the distance are on the correlation scale, so that
     the units of a variable do not matter. A variable of zero variance gets zero covariances.
@@ -111,7 +112,11 @@ def nearest_covariance(matrix: Any, **options: Any) -> Repair:
 
 
 def from_data(table: Any, *, columns: Sequence[Any] | None = None, **options: Any) -> Repair:
-    """The correlations of columns with gaps: `nearest` to the pairwise ones, weighted by pairs."""
+    """A valid correlation matrix for the columns of a `table` with gaps.
+
+    It is the nearest to the pairwise correlations, each weighted by the number of rows behind it.
+    `options` go to `nearest`.
+    """
     correlations, counts = pairwise(table, columns=columns)
     return nearest(correlations, **{"weights": counts} | options)
 

@@ -5,6 +5,7 @@ from typing import Any
 from altmin.core.devices import Array, norm
 from altmin.core.krylov import Operator, least_residual
 from altmin.core.loop import Stop
+from altmin.core.symmetric import symmetric_part
 from altmin.correlation.points import Point
 
 #: How many arrays the linear solver may keep.
@@ -58,4 +59,4 @@ class Newton:
             max(MOST_PRODUCTS, min(300, 2**24 // count**2)),
         )
         step = size * xp.astype(step, xp.float64)
-        return step if step.ndim == 1 else (step + step.mT) / 2
+        return step if step.ndim == 1 else symmetric_part(step)

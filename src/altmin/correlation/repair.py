@@ -27,7 +27,7 @@ class Repair(Summarised):
     """A valid `matrix`, and its weighted `distance` from the input, on the correlation scale.
 
     No valid matrix is nearer by more than `gap`, which is None where there is no such certificate.
-    `shrinkage` is the α of `shrink`.
+    `shrinkage` is the α of `shrink`, and `convergence` says how the search ended.
     """
 
     kind: ClassVar[str] = "correlation"
@@ -46,7 +46,7 @@ class Repair(Summarised):
 
     @property
     def matrix(self) -> Any:
-        """In float64, and like the input: a labelled table, or an array on the same device."""
+        """The result, in float64 and like the input: a table, or an array on the same device."""
         return self._like_input(self.values, self.labels)
 
     @property
@@ -72,7 +72,10 @@ class Repair(Summarised):
 
     @cached_property
     def spectra(self) -> tuple[Any, Any]:
-        """Their eigenvalues, rising. An unknown entry of the input counts as its repaired value."""
+        """The eigenvalues, rising, of the input and of the result on the correlation scale.
+
+        An unknown entry of the input counts as its repaired value.
+        """
         before, after = self.correlations
         filled = np.where(np.isnan(before), after, before)
         return np.linalg.eigvalsh(filled), np.linalg.eigvalsh(after)
@@ -122,11 +125,10 @@ class Repair(Summarised):
     def _describe_changes(self) -> str:
         table = self.changes(5)
         pairs = [f"{label_text(a)}, {label_text(b)}" for a, b in table.iloc[:, :2].to_numpy(object)]
+        olds = [" unknown" if np.isnan(old) else f"{old: .4g}" for old in table["before"]]
         lines = [
-            f"{pair:<{max(map(len, pairs))}}  {old: .4g} → {new: .4g}".replace(
-                " nan →", " unknown →"
-            )
-            for pair, old, new in zip(pairs, table["before"], table["after"], strict=True)
+            f"{pair:<{max(map(len, pairs))}}  {old} → {new: .4g}"
+            for pair, old, new in zip(pairs, olds, table["after"], strict=True)
         ]
         return "\n".join(lines) or "none: the input was valid"
 

@@ -50,5 +50,5 @@ def shrunk(problem: Problem, goal: Array) -> Solution:
             f"{float(problem.xp.linalg.eigvalsh(goal)[0]):.3g}, which is below the floor."
         )
     start = _Share(problem, goal - problem.target, 0.0)
-    end, ending = iterate(_Share.sweep, start, Controls(0.0, 200))
-    return Solution(end.matrix, ending, shrinkage=end.share)
+    end, convergence = iterate(_Share.sweep, start, Controls(0.0, 200))
+    return Solution(end.matrix, convergence, shrinkage=end.share)

@@ -12,6 +12,7 @@ from altmin.core.convergence import Controls
 from altmin.core.devices import Array, inner, is_positive_definite, norm
 from altmin.core.krylov import conjugate_gradients
 from altmin.core.loop import Stop, iterate
+from altmin.core.symmetric import symmetric_part
 from altmin.correlation.problem import Problem
 
 
@@ -21,9 +22,8 @@ class _Precision:
 
     @cached_property
     def _target(self) -> Array:
-        return self.problem.within_bounds(self.problem.target) - (
-            self.problem.floor * self.problem.identity
-        )
+        problem = self.problem
+        return problem.within_bounds(problem.target) - problem.floor * problem.identity
 
     @cached_property
     def objective(self) -> float:
@@ -34,8 +34,7 @@ class _Precision:
 
     @cached_property
     def inverse(self) -> Array:
-        inverse = self.problem.xp.linalg.inv(self.matrix)
-        return (inverse + inverse.mT) / 2
+        return symmetric_part(self.problem.xp.linalg.inv(self.matrix))
 
     @cached_property
     def misfit(self) -> Array:
@@ -55,7 +54,7 @@ class _Precision:
             0.01,
             50,
         )
-        step, decrement = (step + step.mT) / 2, inner(step, self.misfit)
+        step, decrement = symmetric_part(step), inner(step, self.misfit)
         for length in (0.5**k for k in range(30)):
             trial = _Precision(self.problem, self.known, self.matrix + length * step)
             # Near the optimum the full step is safe, and its gain is lost in rounding.
@@ -73,8 +72,8 @@ def most_neutral_completion(problem: Problem) -> Array | None:
         start = _Precision(
             replace(problem, floor=floor), xp.astype(is_known, xp.float64), problem.identity
         )
-        precision, ending = iterate(_Precision.newton_step, start, Controls(1e-10, 60))
-        if not ending.residual < 1e-6:
+        precision, convergence = iterate(_Precision.newton_step, start, Controls(1e-10, 60))
+        if not convergence.residual < 1e-6:
             break
         matrix = problem.within_bounds(xp.where(is_known, problem.target, precision.inverse))
         if problem.meets_floor(matrix):

@@ -55,7 +55,8 @@ class Basis(Sequence[Any]):
 def checked_basis(basis: Any, n: int, labels: "pd.Index[Any] | None", first: int = 0) -> Basis:
     """A private copy of `basis`: finite, symmetric, of order `n`, in the order of `labels`."""
     ready = basis if isinstance(basis, Basis) else None
-    source = ready.matrices if ready else basis.values() if isinstance(basis, dict) else basis
+    source = basis.values() if isinstance(basis, dict) else basis
+    source = ready.matrices if ready else source
     given = list(source) if np.iterable(source) else []
     if not given or np.ndim(given[0]) != 2:
         raise InputError("`basis` must be a sequence of one or more square matrices.")
@@ -108,7 +109,7 @@ def spline(coefficients: FloatArray, fractions: FloatArray) -> FloatArray:
 
 
 def toeplitz_basis(n: int, size: int | None = None) -> Basis:
-    """A matrix for each lag from 0, so that the coefficients are autocovariances.
+    """A matrix of order `n` for each lag from 0, so that the coefficients are autocovariances.
 
     With `size`, only that many lags are fitted, and the covariance at later ones is zero.
     """
@@ -122,7 +123,7 @@ def toeplitz_basis(n: int, size: int | None = None) -> Basis:
 
 
 def group_basis(*labels: Any) -> Basis:
-    """For each grouping, 1 where two variables are in one group; then the identity.
+    """A matrix per grouping, with 1 where two variables are in one group; then the identity.
 
     The coefficients are variance components, so a fit keeps them from going negative. For nested
     groups or an interaction, give a label that joins both, such as a tuple.

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.core.convergence import Controls
 from altmin.core.errors import InputError
 from altmin.core.resources import blas_threads_for
@@ -14,15 +15,19 @@ from altmin.core.symmetric import least_eigenvalue
 from altmin.covariance.methods import newton
 from altmin.covariance.objectives import Deviance
 from altmin.covariance.span import Span
-from altmin.covariance.starts import inside, is_definite
+from altmin.covariance.starts import inside
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """`trust_margin` is the least eigenvalue of 2Y − Ω, and `error` is ‖Y − Ω‖ / ‖Y‖.
+    """How a fitted Ω stands to the sample covariance Y.
+
+    `trust_margin` is the least eigenvalue of 2Y − Ω, `least_eigenvalue` that of Ω, and
+    `least_hessian_eigenvalue` that of the likelihood's Hessian. `error` is ‖Y − Ω‖ / ‖Y‖.
 
     `noise_replicates` is the sample size whose noise alone would explain the likelihood fit's
-    misfit. It and the Hessian's eigenvalue are NaN where there is no likelihood, and `rank` is −1.
+    misfit, and `basis_looks_wrong` if noise does not explain it. Where there is no likelihood,
+    that size and the Hessian's eigenvalue are NaN, and the `rank` of Y is −1.
     """
 
     trust_margin: float

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import iterate
 from altmin.covariance.interior import Block
-from altmin.covariance.starts import is_definite
 
 #: A function's value and subgradient at a point.
 Oracle = Callable[[FloatArray], tuple[float, FloatArray]]

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.core.convergence import Callback, Controls, Convergence
 from altmin.core.errors import InputError, require_choice
 from altmin.core.resources import blas_threads_for
@@ -18,7 +19,7 @@ from altmin.covariance.least_squares import minimise_norm
 from altmin.covariance.objectives import Deviance
 from altmin.covariance.results import Fit
 from altmin.covariance.span import Span
-from altmin.covariance.starts import inside, is_definite
+from altmin.covariance.starts import inside
 from altmin.covariance.symmetry import symmetrised
 from altmin.io.matrices import square_matrix
 

@@ -15,7 +15,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import Cholesky, gram, product
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import Stop, iterate
-from altmin.core.symmetric import least_eigenvalue
+from altmin.core.symmetric import least_eigenvalue, symmetric_part
 from altmin.covariance.quadratic import bounded_step
 
 _TO_BOUNDARY = 0.96
@@ -79,7 +79,7 @@ class _Whitened:
     def changes(self, step: FloatArray, aim: FloatArray) -> tuple[FloatArray, FloatArray]:
         """How the block and its dual move, for their product to become `aim`."""
         primal = self.block.change(step)
-        return primal, aim - self.dual - _symmetric(product(primal, self.dual))
+        return primal, aim - self.dual - symmetric_part(product(primal, self.dual))
 
     def reach(self, primal: FloatArray, dual: FloatArray) -> float:
         """The inverse of the longest step that keeps both semidefinite."""
@@ -148,8 +148,8 @@ class InteriorPoint:
         if self.quadratic:
             share = 1.0 if length > 0.2 else length
             aims = [
-                aim - share * _symmetric(product(a, b))
-                for aim, (a, b) in zip(aims, predicted, strict=True)
+                aim - share * symmetric_part(product(primal, dual))
+                for aim, (primal, dual) in zip(aims, predicted, strict=True)
             ]
         step, changes, length = last.direction(aims)
         allowed = last.barrier(weight) + 1e-13 * (abs(last.local.value) + last.local.scale)
@@ -164,7 +164,3 @@ class InteriorPoint:
                 pass
             length /= 2
         raise Stop("stalled")
-
-
-def _symmetric(matrix: FloatArray) -> FloatArray:
-    return np.asarray((matrix + matrix.T) / 2)

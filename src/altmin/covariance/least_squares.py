@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.core.convergence import Controls, Convergence
 from altmin.covariance.ellipsoid import Bracket, Ellipsoid
 from altmin.covariance.interior import Block, InteriorPoint, Local, bound_blocks
 from altmin.covariance.objectives import Norm
 from altmin.covariance.span import Span
-from altmin.covariance.starts import centre, is_definite
+from altmin.covariance.starts import centre
 
 # Gaps are relative to the norm, or to this fraction of ‖Y‖ where the fit is closer than that.
 _LEAST_SCALE = 1e-3
@@ -30,9 +31,8 @@ def minimise_norm(
         return nearest, Convergence("converged", 0.0, (norm(nearest)[0],))
     middle = size * centre(span)
     # A nudge lets a singular one be factored.
-    if is_projection and is_definite(
-        span.operator.combine(nudged := nearest + 1e-12 * middle), 1e-14
-    ):
+    nudged = nearest + 1e-12 * middle
+    if is_projection and is_definite(span.operator.combine(nudged), 1e-14):
         return nudged, Convergence("converged", 0.0, (norm(nudged)[0],))
 
     blocks = [Block(np.zeros_like(sample), matrices), *bound_blocks(span.lower)]
@@ -81,10 +81,10 @@ def _spectral_program(
     for sign in (1.0, -1.0):
         slopes = np.concatenate([-sign * span.operator.matrices, identity])
         lifted.append(Block(sign * norm.sample, slopes))
-    gradient, flat = np.eye(m + 1)[m], np.zeros((m + 1, m + 1))
+    gradient, hessian = np.eye(m + 1)[m], np.zeros((m + 1, m + 1))
 
     def local(x: FloatArray) -> Local:
-        return Local(x[m], gradient, flat, norm.spectral_value(x[:m]), max(x[m], floor))
+        return Local(x[m], gradient, hessian, norm.spectral_value(x[:m]), max(x[m], floor))
 
     height = 1.5 * norm(start)[0] + floor
     best, convergence = InteriorPoint(local, lifted).minimise(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.errors import InfeasibleError
 from altmin.core.loop import Stop, iterate
@@ -21,7 +22,7 @@ from altmin.covariance.newton import COLLAPSED, Iterate, Newton, stuck
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
 from altmin.covariance.operator import StoredBasis, whiten
 from altmin.covariance.span import Span, orthogonalising
-from altmin.covariance.starts import centre, is_definite
+from altmin.covariance.starts import centre
 from altmin.covariance.valleys import other_starts
 
 #: Relative to the largest eigenvalue, for the first M of the convex-concave procedure.

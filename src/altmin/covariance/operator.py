@@ -7,6 +7,7 @@ from scipy.linalg import blas, lapack
 
 from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import mirror_lower, product
+from altmin.core.symmetric import symmetric_part
 
 
 class BasisOperator(Protocol):
@@ -50,5 +51,4 @@ class StoredBasis:
 def whiten(matrices: FloatArray, lower: FloatArray) -> FloatArray:
     """L⁻¹FL⁻ᵀ for each of `matrices`, exactly symmetric, given the triangular L = `lower`."""
     inverse = lapack.dtrtri(lower, lower=1)[0]
-    whitened = inverse @ matrices @ inverse.T
-    return np.asarray((whitened + whitened.transpose(0, 2, 1)) / 2)
+    return symmetric_part(inverse @ matrices @ inverse.T)

@@ -23,8 +23,9 @@ from altmin.io.labels import storable_labels
 class Fit(Summarised):
     """The `coefficients` of a basis, in its order, and the value of the minimised `objective`.
 
-    `on_boundary` flags each coefficient that a constraint holds. `other_optima` has the
-    objective at any worse local minima that the search came across.
+    `names` are those of the basis. `on_boundary` flags each coefficient that a constraint holds.
+    `other_optima` has the objective at any worse local minima that the search came across, and
+    `convergence` says how the fit ended.
     """
 
     kind: ClassVar[str] = "covariance"
@@ -51,6 +52,7 @@ class Fit(Summarised):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
+        """Where the fit lies, and whether the basis suits the data. Computed on first use."""
         return self.assess()
 
     @property
@@ -123,7 +125,7 @@ class Fit(Summarised):
         return f"<covariance.{type(self).__name__}: [{terms}], {self.convergence.status}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary as plain values."""
+        """The coefficients, the diagnostics and the convergence as plain values."""
         return {
             "description": self.description,
             "names": list(self.names),
@@ -144,9 +146,8 @@ class Fit(Summarised):
             del entries[name]
             entries[result] = asdict(getattr(self, result))
         arrays = {name: value for name, value in entries.items() if isinstance(value, np.ndarray)}
-        write_archive(
-            path, self.kind, {k: v for k, v in entries.items() if k not in arrays}, arrays
-        )
+        header = {name: value for name, value in entries.items() if name not in arrays}
+        write_archive(path, self.kind, header, arrays)
 
     @classmethod
     def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
@@ -172,7 +173,8 @@ class Errors:
 class SampleFit(Fit):
     """A `Fit` to raw data. `loglik` is restricted under REML, and `objective` is its negative.
 
-    The diagnostics take for Y the residuals' covariance, with gaps filled by the fitted model.
+    `mean_coefficients` are the β of the design, and `n_values` counts the observed cells. The
+    diagnostics take for Y the residuals' covariance, with gaps filled by the fitted model.
     """
 
     kind: ClassVar[str] = "covariance samples"
@@ -187,6 +189,7 @@ class SampleFit(Fit):
 
     @property
     def loglik(self) -> float:
+        """The log-likelihood of the observed values, restricted under REML."""
         return -self.objective
 
     @cached_property
@@ -195,24 +198,30 @@ class SampleFit(Fit):
 
     @property
     def standard_errors(self) -> FloatArray:
-        """From the expected information of the observed cells. Rough for those on the boundary."""
+        """The standard error of each coefficient, from the expected information.
+
+        It is rough for a coefficient on the boundary.
+        """
         return np.array(self.errors.covariance)
 
     @property
     def mean_standard_errors(self) -> FloatArray:
+        """The standard error of each of the `mean_coefficients`."""
         return np.array(self.errors.mean)
 
     @property
     def n_parameters(self) -> int:
+        """How many coefficients were fitted, those of the mean included."""
         return len(self.coefficients) + len(self.mean_coefficients)
 
     @property
     def aic(self) -> float:
+        """−2·`loglik` + 2·`n_parameters`. Lower is better."""
         return criteria.aic(self.loglik, self.n_parameters)
 
     @property
     def bic(self) -> float:
-        """With n the number of observed values."""
+        """−2·`loglik` + `n_parameters`·log `n_values`. Lower is better."""
         return criteria.bic(self.loglik, self.n_parameters, self.n_values)
 
     def _headline(self) -> dict[str, str]:
@@ -224,6 +233,7 @@ class SampleFit(Fit):
         }
 
     def to_dict(self) -> dict[str, Any]:
+        """The coefficients, the mean, their standard errors and the rest as plain values."""
         return {
             **super().to_dict(),
             **{name: getattr(self, name) for name in ("loglik", "aic", "bic", "n_values")},

@@ -16,6 +16,7 @@ from altmin.core.convergence import Callback, Controls, Convergence
 from altmin.core.errors import InputError
 from altmin.core.gaps import Replicates
 from altmin.core.resources import blas_threads_for
+from altmin.core.symmetric import symmetric_part
 from altmin.covariance.bases import Basis, checked_basis
 from altmin.covariance.diagnostics import Diagnostics, diagnose
 from altmin.covariance.likelihood import Evaluation, Likelihood
@@ -29,7 +30,7 @@ from altmin.covariance.uncertainty import standard_errors
 from altmin.covariance.valleys import other_starts
 from altmin.io.labels import require_distinct
 from altmin.io.matrices import row_order
-from altmin.io.tables import as_frame, numeric_array, numeric_columns
+from altmin.io.tables import as_columns, as_frame, numeric_array, numeric_columns
 
 
 def fit_samples(
@@ -142,16 +143,13 @@ def _checked_design(design: object, n: int, labels: Any) -> FloatArray:
         if design not in (None, "constant"):
             raise InputError(f'`design` is {design!r}, but must be a matrix, "constant" or None.')
         return np.ones((n, int(design is not None)))
-    frame = as_frame(design.to_frame() if isinstance(design, pd.Series) else design)
+    frame = as_columns(design)
     columns = (
         numeric_array(design, "`design`") if frame is None else numeric_columns(frame, "`design`")
     )
     columns = columns[:, None] if columns.ndim == 1 else columns
-    own = (
-        design.index
-        if isinstance(design, pd.Series | pd.DataFrame) and design.index.is_unique
-        else None
-    )
+    own = design.index if isinstance(design, pd.Series | pd.DataFrame) else None
+    own = own if own is not None and own.is_unique else None
     if (rows := row_order(own, labels, "`design`")) is not None:
         columns = columns[rows]
     if columns.ndim != 2 or len(columns) != n:
@@ -193,9 +191,8 @@ def _maximise(
     """The best fit found, and the objective at worse local minima."""
     variances = moments.diagonal()
     # One value says little of its own variance, but units that differ must not look like collapse.
-    watched = np.where(
-        variances > 0, np.minimum(variances, 1e3 * np.median(variances) or np.inf), variances.mean()
-    )
+    ceiling = 1e3 * np.median(variances) or np.inf
+    watched = np.where(variances > 0, np.minimum(variances, ceiling), variances.mean())
     model = LikelihoodModel(likelihood, span.operator, span.lower, watched)
     best, convergence = model.maximise(inside(span, span.nearest(moments), moments), controls)
     if not convergence.converged or len(moments) > EXACT_ORDER:
@@ -207,9 +204,10 @@ def _maximise(
             deviance, deviance(best.coefficients), best.coefficients, span.lower
         ):
             other, outcome = model.maximise(start, replace(controls, progress=False, callback=None))
-            values += [other.objective] * outcome.converged
-            if outcome.converged and other.objective < best.objective - 1e-6:
-                best, convergence = other, outcome
+            if outcome.converged:
+                values.append(other.objective)
+                if other.objective < best.objective - 1e-6:
+                    best, convergence = other, outcome
     values.sort()
     return best, convergence, [value for below, value in pairwise(values) if value > below + 1e-5]
 
@@ -218,8 +216,7 @@ def _completed(likelihood: Likelihood, span: Span, inner: FloatArray) -> FloatAr
     """The Y whose complete-data likelihood has the same gradient at `inner`."""
     matrix = span.operator.combine(inner)
     slope = Evaluation(likelihood, matrix).gradient_matrix() / likelihood.replicates.count
-    completed = matrix - product(product(matrix, slope), matrix)
-    return np.asarray((completed + completed.T) / 2)
+    return symmetric_part(matrix - product(product(matrix, slope), matrix))
 
 
 def _diagnose(likelihood: Likelihood, span: Span, inner: FloatArray) -> Diagnostics:
@@ -233,4 +230,4 @@ def _diagnose(likelihood: Likelihood, span: Span, inner: FloatArray) -> Diagnost
             changes = [model(inner + s).gradient() - model(inner - s).gradient() for s in steps]
             hessian = np.array(changes) / (2 * steps.diagonal()[:, None])
     n_replicates = likelihood.replicates.count
-    return diagnose(sample, span, inner, n_replicates, (hessian + hessian.T) / 2)
+    return diagnose(sample, span, inner, n_replicates, symmetric_part(hessian))

@@ -20,7 +20,7 @@ _ENTRIES_AT_ONCE = 2**23
 def standard_errors(
     likelihood: Likelihood, span: Span, inner: FloatArray, to_given_mean: FloatArray
 ) -> Errors:
-    """`to_given_mean` takes the coefficients of the likelihood's design to the user's."""
+    """At the fit `inner`. `to_given_mean` takes the design's coefficients to the user's."""
     matrices, patterns = span.operator.matrices, likelihood.replicates.patterns
     m, n = matrices.shape[:2]
     design = likelihood.design if isinstance(likelihood.design, np.ndarray) else np.empty((n, 0))
@@ -42,16 +42,17 @@ def standard_errors(
             rows = (design @ np.linalg.cholesky(mean_covariance)).T
             information -= 2 * _through_the_mean(cholesky, patterns, span.operator, rows)
 
-    # A direction that the mean absorbs whole has no information, and an infinite error.
-    scales = np.sqrt(unrestricted)
-    eigenvalues, vectors = np.linalg.eigh(information / scales / scales[:, None])
-    loads, known = span.jacobian / scales @ vectors, eigenvalues > 1e-13
-    variances = 2 * np.square(loads[:, known]) @ (1 / eigenvalues[known])
-    variances[np.square(loads[:, ~known]).sum(axis=1) > 1e-12 * np.square(loads).sum(axis=1)] = (
-        np.inf
-    )
+    variances = 2 * _variances(information, np.sqrt(unrestricted), span.jacobian)
     mean_variances = (to_given_mean @ mean_covariance @ to_given_mean.T).diagonal()
     return Errors(np.sqrt(variances).tolist(), np.sqrt(mean_variances).tolist())
+
+
+def _variances(information: FloatArray, scales: FloatArray, jacobian: FloatArray) -> FloatArray:
+    """The diagonal of JI⁻¹Jᵀ. It is infinite along a direction that the mean absorbs whole."""
+    eigenvalues, vectors = np.linalg.eigh(information / scales / scales[:, None])
+    shares, known = np.square(jacobian / scales @ vectors), eigenvalues > 1e-13
+    is_absorbed = shares[:, ~known].sum(axis=1) > 1e-12 * shares.sum(axis=1)
+    return np.where(is_absorbed, np.inf, shares[:, known] @ (1 / eigenvalues[known]))
 
 
 def _through_the_mean(

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from altmin.core.arrays import FloatArray
+from altmin.core.cholesky import is_definite
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
 from altmin.covariance.operator import whiten
-from altmin.covariance.starts import is_definite
 
 _FRACTIONS = np.array([0.5, 0.75, 0.9, 0.97])
 _MOST_AXES = 6

@@ -12,6 +12,7 @@ from altmin.core.errors import DataWarning, InputError, listing, warn
 from altmin.io.labels import columns_named, label_text, label_texts, plain_name
 from altmin.io.times import check_rows, time_columns
 
+#: A grid may have up to this many steps for each time that is given.
 _SPARSEST = 20
 _SPELLINGS = (
     (r"\d{4}-\d\d-\d\d.*", "ISO8601", ""),
@@ -90,19 +91,15 @@ def even_times(times: "pd.Index[Any]", extra: int = 0) -> "pd.Index[Any] | None"
         return None
     elif isinstance(times, pd.TimedeltaIndex):
         ticks = even_times(pd.Index(times.to_numpy().view(np.int64)), extra)
-        grid = (
-            ticks
-            if ticks is None
-            else pd.Index(ticks.to_numpy().view(str(times.dtype)), name=times.name)
-        )
+        if ticks is not None:
+            grid = pd.Index(ticks.to_numpy().view(str(times.dtype)), name=times.name)
     elif times.dtype.kind in "iuf":
         numbers = times.to_numpy()
         step = np.diff(numbers).min()
         places = np.cumsum(np.rint(np.diff(numbers, prepend=numbers[0]) / step)).astype(int)
         step = (numbers[-1] - numbers[0]) / places[-1]
-        if np.abs(numbers[0] + step * places - numbers).max() < 0.1 * step and places[
-            -1
-        ] < _SPARSEST * len(times):
+        is_even = np.abs(numbers[0] + step * places - numbers).max() < 0.1 * step
+        if is_even and places[-1] < _SPARSEST * len(times):
             values = numbers[0] + step * np.arange(places[-1] + 1 + extra)
             values[places] = numbers
             grid = pd.Index(
@@ -113,10 +110,8 @@ def even_times(times: "pd.Index[Any]", extra: int = 0) -> "pd.Index[Any] | None"
 
 def _likely_steps(times: pd.DatetimeIndex) -> list[Any]:
     local = times.tz_localize(None)
-    least, days = (
-        pd.Timedelta(np.diff(times.values).min()),
-        pd.Timedelta(np.diff(local.values).min()).days,
-    )
+    least = pd.Timedelta(np.diff(times.values).min())
+    days = pd.Timedelta(np.diff(local.values).min()).days
     steps: list[Any] = [times.freq] if times.freq else []
     if days >= 26:
         months = int(np.diff(local.year * 12 + local.month).min()) or 1

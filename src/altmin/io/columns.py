@@ -34,12 +34,12 @@ def typed_table(
     header: bool | None,
     decimal: str | None,
     missing: Collection[str],
-    point: bool,
+    point_is_usual: bool,
     empty_rows: bool,
     records: bool,
     text: TextColumns,
 ) -> pd.DataFrame:
-    """Give each column its type. `point` says that a decimal point is usual in such a file."""
+    """Give each column its type. The options are those of `read_table`."""
     first_row, columns = grid
     first = pa.array([cell.strip() for cell in first_row], pa.large_string())
     if header is None:
@@ -54,7 +54,7 @@ def typed_table(
     named_as_id = np.array([is_identifier_name(str(name)) for name in names])
     if decimal is None:
         measured = flat.filter(np.repeat(~named_as_id, shape[1])) if named_as_id.any() else flat
-        decimal = cells.decimal_mark(measured, point_is_usual=point)
+        decimal = cells.decimal_mark(measured, point_is_usual=point_is_usual)
     numbers = cells.parse_numbers(flat, decimal).reshape(shape)
     codes = cells.parse_numbers(pa.array(list(missing), pa.string()), decimal)
     gaps, is_other = np.isin(numbers, codes), ~np.isfinite(numbers)
@@ -88,7 +88,8 @@ def typed_table(
             table[j] = numbers[j, rows].astype(np.int64 if is_whole[j].all() else float)
     frame = pd.DataFrame(table).set_axis([names[j] for j in table], axis=1)
     for place in text(frame) if callable(text) else column_positions(text, frame.columns):
-        own = columns[j := list(table)[place]].filter(rows)
+        j = list(table)[place]
+        own = columns[j].filter(rows)
         if frame.dtypes.iloc[place].kind != "i" or not _is_plain_whole(own):
             frame.isetitem(place, _unguarded(own).to_pandas().mask(blank[j, rows]))
     return frame

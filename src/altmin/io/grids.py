@@ -218,6 +218,5 @@ def _holds_numbers(sheet: Any) -> bool:
 def _cell_text(cell: object) -> str:
     text = label_text(cell)
     # A stored 1.234 must not be taken for text with a thousands mark.
-    return (
-        text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    has_three_decimals = isinstance(cell, float) and text[-4:-3] == "." and "e" not in text
+    return text + "0" if has_three_decimals else text

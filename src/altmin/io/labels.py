@@ -22,11 +22,9 @@ def label_text(label: object) -> str:
     if isinstance(label, float | np.floating):
         # pandas and spreadsheets hold whole numbers as floats.
         return "" if np.isnan(label) else str(label).removesuffix(".0")
-    return (
-        ""
-        if label is None or label is pd.NA or label is pd.NaT
-        else str(label).removesuffix(" 00:00:00")
-    )
+    if label is None or label is pd.NA or label is pd.NaT:
+        return ""
+    return str(label).removesuffix(" 00:00:00")
 
 
 def label_texts(labels: Iterable[object]) -> list[str]:

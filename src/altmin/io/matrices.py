@@ -30,10 +30,8 @@ def square_matrix(
         raise InputError(
             f"{what} has {len(frame)} rows and {frame.shape[1]} columns, so it is not square.{hint}"
         )
-    values, labels = (
-        numeric_columns(frame, what[0].lower() + what[1:], frame.index, finite=finite),
-        frame.columns,
-    )
+    values = numeric_columns(frame, what[0].lower() + what[1:], frame.index, finite=finite)
+    labels = frame.columns
     values = right_aligned(values)
     if _counts_rows(labels) and frame.index.dtype.kind != "i":
         labels = frame.index
@@ -65,9 +63,8 @@ def _with_row_labels(frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     names = frame.iloc[:, at]
     remarks = [k for k in texts if find_labels([headers[k]], names)[0] < 0]
-    frame = frame.iloc[
-        :, np.delete(np.arange(len(headers)), [at, *remarks * (len(headers) > size + 1)])
-    ]
+    dropped = [at, *remarks] if len(headers) > size + 1 else [at]
+    frame = frame.iloc[:, np.delete(np.arange(len(headers)), dropped)]
     if frame.shape[1] == size and frame.columns.dtype.kind == "O":
         # The reader takes the labels 1.0 and NA for values, but only below the header.
         numbers = pd.Index(pd.to_numeric(frame.columns.to_numpy(), errors="coerce"))

@@ -21,6 +21,7 @@ from altmin.io.labels import (
 from altmin.io.matrices import in_row_order
 from altmin.io.tables import as_columns, is_wording, numeric_array, numeric_columns
 
+# The look-behinds spare measurements such as acid, lipid, fluid, solid and steroid.
 _KEY_NAMES = re.compile(
     r"unnamed\d*|index|row(names?|no|number)?|seqn|respondent|participant|subject"
     r"|.*(?<!ac)(?<!lip)(?<!u)(?<!sol)(?<!o)id"
@@ -61,11 +62,8 @@ class Measurements:
             values = values.reshape(len(values), -1)
             if columns is None:
                 return cls(values)
-            return cls(
-                values[:, (positions := column_positions(columns, range(values.shape[1])))],
-                None,
-                positions,
-            )
+            positions = column_positions(columns, range(values.shape[1]))
+            return cls(values[:, positions], None, positions)
         if columns is None:
             taken = column_positions([one for one in apart if isinstance(one, str)], frame.columns)
             names = [one.name for one in apart if isinstance(one, pd.Series) and one.name]
@@ -80,7 +78,7 @@ class Measurements:
         chosen = frame.iloc[:, positions]
         require_distinct(chosen.columns, "variable")
         values = numeric_columns(chosen, what, frame.index)
-        refuse_totals(frame, values)
+        _refuse_totals(frame, values)
         return cls(values, frame, positions)
 
     def per_row(self, option: Any, what: str) -> Any:
@@ -139,7 +137,7 @@ class Measurements:
         return np.delete(np.array(names, dtype=object), list(self.positions)).tolist()  # type: ignore[no-any-return]
 
 
-def refuse_totals(frame: pd.DataFrame, values: FloatArray) -> None:
+def _refuse_totals(frame: pd.DataFrame, values: FloatArray) -> None:
     """A last row of totals would pass for a far outlier."""
     cells = [frame.index[-1], *frame.iloc[-1]]
     if any(isinstance(cell, str) and re.match(r"(?i)(grand )?total|sum", cell) for cell in cells):

@@ -79,7 +79,7 @@ def read_table(
             header=header,
             decimal=decimal,
             missing=words,
-            point=separator != ";",
+            point_is_usual=separator != ";",
             empty_rows=empty_rows,
             records=records,
             text=[text] if isinstance(text, str) else text,

@@ -74,7 +74,7 @@ def right_aligned(values: FloatArray) -> FloatArray:
     if not is_aligned or np.array_equal(values, values.T, equal_nan=True):
         return values
     aligned = np.full(values.shape, np.nan)
-    aligned[upper] = values[upper[:, ::-1]]
+    aligned[upper] = values[typed]
     return aligned
 
 

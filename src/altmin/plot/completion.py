@@ -17,12 +17,13 @@ def held_out_path(model: "Model") -> Figure:
     """The held-out score of each trial, if there were any, beside the fit's own objective."""
     path = model.path
     figure, (*first, last) = panels(1 + bool(len(path)))
-    for axes in first:
+    if first:
+        (axes,) = first
         keys = ["rank", "confidence"] if model.implicit else ["rank"]
         for key, own in path.sort_values("regularization").groupby(keys):
-            label = f"rank {key[0]}" + (
-                f", confidence {key[1]:g}" if key[1:] not in ((), (1,)) else ""
-            )
+            label = f"rank {key[0]}"
+            if model.implicit and key[1] != 1:
+                label += f", confidence {key[1]:g}"
             axes.plot(own["regularization"], own["held_out"], "o-", markersize=4, label=label)
         axes.axhline(
             model.baseline or 0, color="0.5", linestyle="--", label=baseline_name(model.implicit)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from altmin import covariance
 from altmin.core.errors import InputError
 from altmin.io.matrices import reordered, square_matrix
-from altmin.plot.style import MOST_DOTS, panels
+from altmin.plot.style import panels, stride
 
 
 def matrix_fit(fit: covariance.Fit, sample_cov: object) -> Figure:
@@ -16,7 +16,7 @@ def matrix_fit(fit: covariance.Fit, sample_cov: object) -> Figure:
         raise InputError(f"`sample_cov` has shape {sample.shape}, but the fit {fit.values.shape}.")
     figure, (entries, spectra) = panels(2)
     pairs = np.triu_indices(len(sample), 1)
-    step = len(pairs[0]) // MOST_DOTS + 1
+    step = stride(len(pairs[0]))
     entries.scatter(
         fit.values[pairs][::step], sample[pairs][::step], 10, alpha=0.4, label="covariances"
     )

@@ -13,7 +13,7 @@ from altmin.plot.style import panels
 
 
 def convergence(result: Any) -> Figure:
-    """The objective, and each sweep's gain with the rate that was read from those."""
+    """The objective of any fit by sweep, and each sweep's gain with the rate read from those."""
     ending = getattr(result, "convergence", result)
     if not isinstance(ending, Convergence):
         raise InputError("`result` must be a fit, or its `convergence`.")
@@ -29,7 +29,8 @@ def convergence(result: Any) -> Figure:
         later = slice(len(sweeps) // 2, None)
         line = np.log(ending.ratio) * sweeps[later]
         right.plot(sweeps[later], np.exp(line + np.mean(np.log(gains[later]) - line)), "k--")
-        title += f", ratio {ending.ratio:.{max(2, 1 - int(np.log10(1 - ending.ratio) // 1))}g}"
+        digits_to_show_below_one = 1 - int(np.floor(np.log10(1 - ending.ratio)))
+        title += f", ratio {ending.ratio:.{max(2, digits_to_show_below_one)}g}"
     if len(gains):
         # Either rate is then a straight line.
         right.set(yscale="log", xscale="log" if ending.rate == "sublinear" else "linear")

@@ -17,7 +17,7 @@ from altmin.spatial.site_table import SiteTable
 
 
 def prediction_map(model: spatial.Model, sites: object, values: Any, std: Any) -> Figure:
-    """The last time of what `model.predict` gave for `sites`, and its standard deviation."""
+    """Maps of the last time in the `values` and `std` that `model.predict` gave for `sites`."""
     network = SiteTable.parse(sites).network()
     places = _plane(
         replace(network, coordinates=np.vstack([model.network.coordinates, network.coordinates]))
@@ -65,7 +65,7 @@ def prediction_map(model: spatial.Model, sites: object, values: Any, std: Any) -
 
 
 def site_map(model: spatial.Model, validation: spatial.Validation | None = None) -> Figure:
-    """The sites by their means, and by how badly the others predict them."""
+    """A map of the site means, and with a `validation` one of how badly each site is predicted."""
     places = _plane(model.network)
     figure, all_axes = panels(1 if validation is None else 2)
     layers: list[tuple[str, Any, dict[str, Any]]] = [("site mean", model.mean_values, {})]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from altmin import mixture
 from altmin.core.chunks import is_lazy
-from altmin.plot.style import MOST_DOTS, panels
+from altmin.plot.style import panels, stride
 
 #: The radius of the ellipse that holds 90% of a Gaussian in the plane.
 _RADIUS = np.sqrt(-2 * np.log(0.1))
@@ -25,9 +25,9 @@ def clusters(model: mixture.Model, data: Any) -> Figure:
         from altmin.io.lazy_table import LazyTable
 
         rows = LazyTable(data)
-        data = rows.take(np.arange(0, len(rows), len(rows) // MOST_DOTS + 1))
+        data = rows.take(np.arange(0, len(rows), stride(len(rows))))
     table = model.measurements(data)
-    values = table.values[:: len(table.values) // MOST_DOTS + 1]
+    values = table.values[:: stride(len(table.values))]
     has_choice = model.fitted is not None and len(model.comparison) > 1
     figure, (first, *rest) = panels(1 + has_choice)
     (_density if values.shape[1] == 1 else _scatter)(first, model, values, table.names)
@@ -58,10 +58,8 @@ def _scatter(axes: Axes, model: mixture.Model, values: Any, names: list[str]) ->
     if len(names) > 2:
         view, centre = _separating_view(model), model.weights @ model.means
         names = ["first separating direction", "second separating direction"]
-    points, choices = (
-        (model.impute(values) - centre) @ view,
-        model.predict_proba(values).argmax(axis=1),
-    )
+    points = (model.impute(values) - centre) @ view
+    choices = model.predict_proba(values).argmax(axis=1)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = _RADIUS * np.array([np.cos(angles), np.sin(angles)])
     for c, name in enumerate(model.components):

@@ -27,7 +27,7 @@ th, td { text-align: left; padding: .2em 1.2em .2em 0; border: 0; border-bottom:
 
 
 def report(model: spatial.Model, observations: object, path: str | PathLike[str]) -> None:
-    """Write the fit, its sites, curves and validation, and what to do next, to `path`."""
+    """Write one HTML page to `path`: the fit, its sites, curves and validation, and advice."""
     scores = model.validate(observations) if model.shape.valid_anywhere else None
     facts = pd.Series(describe.rows(model)).str.replace("\n", " ").to_frame()
     advice = "".join(f"<li>{escape(item)}</li>" for item in _advice(model, observations, scores))

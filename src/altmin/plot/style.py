@@ -14,3 +14,8 @@ def panels(columns: int, rows: int = 1) -> tuple[Figure, list[Axes]]:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, figure.axes
+
+
+def stride(count: int) -> int:
+    """The step that thins `count` points to no more than `MOST_DOTS`."""
+    return count // MOST_DOTS + 1

@@ -12,7 +12,10 @@ from altmin.spatial.network import Network
 
 @dataclass(frozen=True)
 class Anisotropy:
-    """The longest range over the shortest, and the longest's `angle`, anticlockwise from east."""
+    """The `ratio` of the longest range to the shortest, and the `angle` of the longest.
+
+    The angle is in degrees, anticlockwise from east.
+    """
 
     ratio: float = 1.0
     angle: float = 0.0
@@ -55,12 +58,16 @@ def local_axes(network: Network) -> FloatArray:
     return np.column_stack([east, np.cross(up, east), up])
 
 
+def local_points(network: Network) -> FloatArray:
+    """The sites along those axes, from the network's centre."""
+    return np.asarray((network.points - network.points.mean(axis=0)) @ local_axes(network))
+
+
 class Metric:
     """The squared distances between sites, as a function of the two parameters of `of_metric`."""
 
     def __init__(self, network: Network) -> None:
-        points = (network.points - network.points.mean(axis=0)) @ local_axes(network)
-        east, north, *up = (np.subtract.outer(axis, axis) for axis in points.T)
+        east, north, *up = (np.subtract.outer(axis, axis) for axis in local_points(network).T)
         self._level, self._height = east**2 + north**2, np.square(up[0]) if up else 0.0
         self._parts = east**2 - north**2, 2 * east * north
 

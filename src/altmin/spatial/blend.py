@@ -15,6 +15,7 @@ from altmin.core.cholesky import gram
 from altmin.core.convergence import Controls
 from altmin.core.loop import iterate
 from altmin.core.rows import Conditioned, GappyRows
+from altmin.core.symmetric import symmetric_part
 
 _WEIGHTS = (1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.02, 0.005)
 # Fewer held-out cells than this cannot tell one weight from another.
@@ -41,7 +42,7 @@ class _State:
 
     def next_matrix(self) -> FloatArray:
         change = self.given.cholesky.congruence(self._change.copy(), inverse=False, transpose=False)
-        return np.asarray(self.matrix + (change + change.T) / 2)
+        return self.matrix + symmetric_part(change)
 
     @cached_property
     def completed(self) -> FloatArray:

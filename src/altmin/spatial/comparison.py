@@ -21,11 +21,11 @@ def compare(
     curves: Sequence[str] = ("flexible", *CORRELATIONS),
     **options: Any,
 ) -> pd.DataFrame:
-    """A row per curve, the best first. `options` go to `spatial.fit`.
+    """Rank `curves` by how well they predict held-out times: a row per curve, the best first.
 
     `held_out_loglik` sums over blocks of times, each scored under a fit to the alternate blocks.
     `behind` is its distance from the best, with the `standard_error` of that. Anisotropy is
-    settled once, on the first curve.
+    settled once, on the first curve. `options` go to `spatial.fit`.
     """
     if "curve" in options:
         raise InputError("Name the curves to compare in `curves`, not `curve`.")
@@ -45,10 +45,8 @@ def compare(
             rows.append((curve, model.loglik, model.nugget, model.convergence.status))
     if not rows:
         raise InputError("`curves` is empty.")
-    table, totals = (
-        pd.DataFrame(rows, columns=["curve", "loglik", "nugget", "status"]),
-        np.sum(scores, axis=1),
-    )
+    table = pd.DataFrame(rows, columns=["curve", "loglik", "nugget", "status"])
+    totals = np.sum(scores, axis=1)
     shortfalls = scores[totals.argmax()] - np.array(scores)
     table.insert(1, "held_out_loglik", totals)
     table.insert(2, "behind", shortfalls.sum(axis=1))

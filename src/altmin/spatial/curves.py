@@ -134,11 +134,13 @@ def _log_bessel(nu: float, logs: FloatArray) -> FloatArray:
         return np.asarray(nu * t + np.log(kve(nu, np.exp(t))))
 
     places = logs / _KNOT_SPACING
+    # A knot costs three evaluations. A NaN fails the test too, and so never becomes an index.
     if not (places.size and 3 * np.ptp(places) + 10 < places.size):
         return exact(logs)
     knots = np.arange(np.floor(places.min()), np.floor(places.max()) + 2) * _KNOT_SPACING
     values, x = exact(knots), np.exp(knots)
     slopes = _KNOT_SPACING * x * (1 - kve(nu - 1, x) / kve(nu, x))
+    # Hermite's cubic in each interval, by Horner's rule.
     rise, before, after = np.diff(values), slopes[:-1], slopes[1:]
     whole = np.floor(places)
     k, part = (whole - whole.min()).astype(np.intp), places - whole

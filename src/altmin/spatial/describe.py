@@ -50,16 +50,13 @@ def rows(model: "Model") -> dict[str, str]:
 
 
 def _mean(model: "Model") -> str:
-    low, high, terms = (
-        figure(model.mean_values.min()),
-        figure(model.mean_values.max()),
-        model.time_terms,
-    )
+    low = figure(model.mean_values.min())
+    high = figure(model.mean_values.max())
+    terms = model.time_terms
     covariates = listing(model.network.covariate_names)
     if model.mean == "site":
-        extras = [f"{terms.harmonics} annual harmonics"] * bool(terms.harmonics) + [
-            "a trend"
-        ] * terms.trend
+        extras = [f"{terms.harmonics} annual harmonics"] if terms.harmonics else []
+        extras += ["a trend"] if terms.trend else []
         text = f"one per site, {low} to {high}" + f", with {' and '.join(extras)}" * bool(extras)
         return text + f"; mapped with {covariates}" * bool(covariates)
     if covariates:

@@ -15,12 +15,17 @@ from altmin.core.resources import blas_threads_for
 from altmin.covariance.likelihood import Design, Evaluation, Likelihood
 from altmin.covariance.maximum import LikelihoodModel
 from altmin.spatial.anisotropy import Anisotropy, Metric
-from altmin.spatial.curves import CORRELATIONS, Curve, GaussianMixture
+from altmin.spatial.curves import CORRELATIONS, Curve
 from altmin.spatial.families import Family, ParametricFamily, Stretchable, Stretched
 from altmin.spatial.flexible import NUGGET_FLOOR, FlexibleBasis
 from altmin.spatial.network import Network
 from altmin.spatial.screening import require_workable
 from altmin.spatial.site_bound import SiteBound
+
+
+def _largest_size(values: FloatArray) -> float:
+    """Of those that are not NaN, without a copy."""
+    return float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +66,14 @@ class Problem:
         """A rough mean, and the likelihood less it, so that a large offset costs no precision."""
         values = self.values[:, self.order]
         observed = ~np.isnan(values)
-        size = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+        size = _largest_size(values)
         centre: FloatArray = np.zeros(1)
         if self.mean != "zero":
             centre = np.atleast_1d(
                 values.mean(axis=0 if self.mean == "site" else None, where=observed)
             )
         values -= centre
-        spread = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+        spread = _largest_size(values)
         if spread <= 8 * EPSILON * size:
             raise InputError("The values do not vary about their mean, so there is nothing to fit.")
         require_workable(spread, "The values")
@@ -90,11 +95,9 @@ class Problem:
         with blas_threads_for(len(self.network)):
             if start is None:
                 starts = self.family.starts(self.variance)
-                start = (
-                    min(starts, key=lambda s: self.model(s).objective)
-                    if len(starts) > 1
-                    else starts[0]
-                )
+                start = starts[0]
+                if len(starts) > 1:
+                    start = min(starts, key=lambda each: self.model(each).objective)
             best, convergence = self.model.maximise(np.maximum(start, self.model.lower), controls)
         point, n = best.point, len(self.network)
         drift, means = np.empty(0), np.zeros(n)
@@ -166,11 +169,8 @@ class Solution:
     def without_hidden_constant(self) -> Self:
         """With one time, REML cannot see the curve's constant, so take it to be zero."""
         problem = self.problem
-        if not (
-            problem.reml and problem.mean == "constant" and isinstance(self.shape, GaussianMixture)
-        ):
-            return self
-        if problem.model.likelihood.replicates.count > 1:
+        may_hide = problem.reml and problem.mean == "constant" and problem.curve == "flexible"
+        if not may_hide or problem.model.likelihood.replicates.count > 1:
             return self
         solved = problem.solve(Controls(0, 0), np.append(0.0, self.parameters[1:]))
         return replace(

@@ -68,10 +68,8 @@ class ParametricFamily:
         return ParametricFamily(self._name, self._variance, sq_distances, self._extent)
 
     def curve(self, parameters: FloatArray) -> Parametric:
-        sill, length = (
-            self._variance * math.exp(parameters[0]),
-            self._length * math.exp(parameters[1]),
-        )
+        sill = self._variance * math.exp(parameters[0])
+        length = self._length * math.exp(parameters[1])
         return CORRELATIONS[self._name](
             sill, length, 2 * math.exp(parameters[2]) if self._is_matern else math.nan
         )

@@ -11,7 +11,7 @@ from altmin.core.errors import InputError, listing, require_choice, require_coun
 from altmin.core.resources import blas_threads_for, require_memory
 from altmin.covariance.span import dependent_rows
 from altmin.spatial import selection, structure
-from altmin.spatial.anisotropy import local_axes
+from altmin.spatial.anisotropy import local_points
 from altmin.spatial.bands import Resampler
 from altmin.spatial.curves import CURVES
 from altmin.spatial.estimation import Problem
@@ -103,13 +103,10 @@ def fit(
         _peak_bytes(per_time, len(network), n_matrices), f"A fit of {len(network):,} sites"
     )
 
-    values, terms = (
-        structure.transformed(data, transform),
-        structure.TimeTerms.of(data, harmonics, bool(trend)),
-    )
-    coefficients, n_fitted = structure.regress_on_time(
-        values, columns := terms.at(data), terms, network
-    )
+    values = structure.transformed(data, transform)
+    terms = structure.TimeTerms.of(data, harmonics, bool(trend))
+    columns = terms.at(data)
+    coefficients, n_fitted = structure.regress_on_time(values, columns, terms, network)
     values = values - columns @ coefficients if n_fitted else values
     scales = (
         structure.site_scales(values, network) if variances == "site" else np.ones(len(network))
@@ -173,8 +170,7 @@ def _possible_anisotropy(asked: bool | str, network: Network, curve: str) -> boo
 
 
 def _is_on_a_line(network: Network) -> bool:
-    plane = ((network.points - network.points.mean(axis=0)) @ local_axes(network))[:, :2]
-    widths = np.linalg.svd(plane, compute_uv=False)
+    widths = np.linalg.svd(local_points(network)[:, :2], compute_uv=False)
     return len(widths) < 2 or bool(widths[1] <= 1e-3 * widths[0])
 
 
@@ -212,6 +208,5 @@ def _require_replication(per_time: IntArray, n_sites: int, mean: str) -> None:
 def _peak_bytes(per_time: IntArray, n_sites: int, n_matrices: int) -> float:
     """The matrices, the probes' images, a few copies of the data, and the gap blocks."""
     blocks = 8 * float(np.square(np.minimum(per_time, n_sites - per_time)).sum())
-    return 8.0 * n_sites * (n_matrices * n_sites + 5 * len(per_time) + 5000) + min(
-        blocks, KEPT_BYTES
-    )
+    per_site = n_matrices * n_sites + 5 * len(per_time) + 5000
+    return 8.0 * n_sites * per_site + min(blocks, KEPT_BYTES)

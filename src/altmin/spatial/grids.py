@@ -9,7 +9,7 @@ from altmin.spatial.site_table import SiteTable
 
 
 def grid(sites: object, size: int) -> pd.DataFrame:
-    """`size` points along each axis of the box around `sites`, the first axis varying fastest."""
+    """A table of points over the box around `sites`, `size` a side, the first axis fastest."""
     require_count("The number of points a side", size, least=2)
     network = SiteTable.parse(sites).network()
     network.check()

@@ -96,11 +96,9 @@ class Kriging:
 
     def draw_errors(self, targets: Network, count: int, rng: np.random.Generator) -> FloatArray:
         """Draws of what `predict` misses, times × count × targets, by kriging simulated data."""
-        field, (n_times, n), sites = (
-            self._field,
-            self._observed.shape,
-            self._network.joined(targets),
-        )
+        field = self._field
+        (n_times, n) = self._observed.shape
+        sites = self._network.joined(targets)
         draws = field.draw(sites, n_times * count, rng)
         if q := len(field.drift_covariance):
             drifts = rng.standard_normal((count, q)) @ np.linalg.cholesky(field.drift_covariance).T

@@ -37,7 +37,11 @@ from altmin.spatial.validation import Validation
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
-    """A covariance curve, a nugget and the site means. `spatial.fit` makes one.
+    """A covariance curve, a `nugget` and the site means. `spatial.fit` makes one.
+
+    `shape` holds the curve's parameters, and `anisotropy` how its ranges differ by direction.
+    `mean` is "site", "constant" or "zero". The fit used `n_values` values at `n_times` times, and
+    `convergence` says how it ended.
 
     `loglik` is the log-likelihood of the observed values under the means and `covariance()`. All
     three are on the scale of any `transform`. `left_out` gives the reason for each unused site.
@@ -103,9 +107,8 @@ class Model(Summarised):
         lengths = numeric_array(distances, "`distances`", finite=False)
         if (lengths < 0).any():
             raise InputError(f"`distances` holds {np.nanmin(lengths):g}, but none can be negative.")
-        return self.network.to_chords(lengths) * (
-            1.0 if angle is None else self.anisotropy.stretch(angle)
-        )
+        stretch = 1.0 if angle is None else self.anisotropy.stretch(angle)
+        return self.network.to_chords(lengths) * stretch
 
     @cached_property
     def bands(self) -> Bands:
@@ -228,11 +231,7 @@ class Model(Summarised):
         return Predictor(field, network, means, SiteMap(network, np.log(self.scale_values)))
 
     def _targets(self, sites: object, *, on_their_own: bool = False) -> Network:
-        network = (
-            SiteTable.parse(sites, self.network.covariate_names)
-            .network()
-            .require_like(self.network)
-        )
+        network = _sites_like(self.network, sites)
         self.predictor.require_valid_at(network, on_their_own=on_their_own)
         return network
 
@@ -245,19 +244,17 @@ class Model(Summarised):
         fitted_only: bool = False,
     ) -> Application:
         data = self.observations(observations, sites, skip_unknown=skip_unknown)
-        faulty = (
-            None
-            if fitted_only
-            else [name for name, why in self.left_out.items() if why != NO_VALUES]
+        faulty = [name for name, why in self.left_out.items() if why != NO_VALUES]
+        return Application.of(
+            self.predictor, data, self.time_terms, self.transform, None if fitted_only else faulty
         )
-        return Application.of(self.predictor, data, self.time_terms, self.transform, faulty)
 
     def observations(
         self, observations: object, sites: object = None, *, skip_unknown: bool = True
     ) -> Observations:
         known = self.given_network
         if sites is not None:
-            more = SiteTable.parse(sites, known.covariate_names).network().require_like(known)
+            more = _sites_like(known, sites)
             if not (more.labelled and known.labelled):
                 raise InputError("`sites` needs ids, and so did the fit, to match them to columns.")
             known = known.joined(
@@ -283,14 +280,8 @@ class Model(Summarised):
         names = label_texts(self.network.names)
         distances = np.linspace(0, self.network.diameter, 51)
         plain = (
-            "variance",
-            "nugget",
-            "loglik",
-            "mean",
-            "transform",
-            "seasonal_share",
-            "n_times",
-            "n_values",
+            *("variance", "nugget", "loglik", "mean", "transform", "seasonal_share"),
+            *("n_times", "n_values"),
         )
         return {
             **{name: getattr(self, name) for name in plain},
@@ -313,3 +304,7 @@ class Model(Summarised):
     def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, FloatArray]) -> Self:
         """The inverse of `save`, given what `altmin.load` read."""
         return cls(**storage.unpack(header, arrays))
+
+
+def _sites_like(fitted: Network, sites: object) -> Network:
+    return SiteTable.parse(sites, fitted.covariate_names).network().require_like(fitted)

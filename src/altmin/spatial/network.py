@@ -147,10 +147,8 @@ class Network:
 
     def joined(self, other: Self) -> Self:
         coordinates = np.vstack([self.coordinates, other.coordinates])
-        covariates, names = (
-            np.vstack([self.covariate_values, other.covariate_values]),
-            self.names.append(other.names),
-        )
+        covariates = np.vstack([self.covariate_values, other.covariate_values])
+        names = self.names.append(other.names)
         return replace(self, coordinates=coordinates, names=names, covariate_values=covariates)
 
     def require_like(self, fitted: Self) -> Self:

@@ -41,10 +41,8 @@ def pair_covariances(model: Model, observations: object) -> pd.DataFrame:
     inflation = model.n_times / (model.n_times - 1) if model.mean == "site" else 1.0
     products, squares = residuals.T @ residuals, np.square(residuals).T @ cells
     differences = (squares + squares.T) / 2 - products
-    plane, mapping = (
-        np.pad(network.points @ local_axes(network), ((0, 0), (0, 1))),
-        model.predictor.field.mapping,
-    )
+    plane = np.pad(network.points @ local_axes(network), ((0, 0), (0, 1)))
+    mapping = model.predictor.field.mapping
     east, north = (np.subtract.outer(axis, axis)[pairs] for axis in plane.T[:2])
     return pd.DataFrame(
         {

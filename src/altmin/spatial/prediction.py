@@ -73,16 +73,13 @@ class Predictor:
         if targets is self.network:
             return np.arange(len(targets))
         positions, fitted = np.full(len(targets), -1), self.network
-        gaps = targets.sq_chords(fitted)
+        sq_chords = targets.sq_chords(fitted)
         # Coordinates may have been through float32 or a text file.
-        is_near = gaps <= (1e-5 * fitted.longest_chord) ** 2
+        is_near = sq_chords <= (1e-5 * fitted.longest_chord) ** 2
         if (near := np.flatnonzero(is_near.any(axis=1))).size:
-            found = gaps[near].argmin(axis=1)
-            if (
-                targets.labelled
-                and fitted.labelled
-                and not isinstance(targets.names, pd.RangeIndex)
-            ):
+            found = sq_chords[near].argmin(axis=1)
+            has_ids = targets.labelled and not isinstance(targets.names, pd.RangeIndex)
+            if has_ids and fitted.labelled:
                 found = find_labels(targets.names[near], fitted.names)
             positions[near] = np.where(is_near[near, found], found, -1)
         return positions
@@ -125,10 +122,8 @@ class Predictor:
             kriging = Kriging(self.field, record.network, record.departures)
             for first in range(0, len(targets), step):
                 chunk = targets.take(np.arange(first, min(first + step, len(targets))))
-                kriged, local = (
-                    kriging.predict(chunk, with_std),
-                    self.local(chunk, record.terms, with_std),
-                )
+                kriged = kriging.predict(chunk, with_std)
+                local = self.local(chunk, record.terms, with_std)
                 results[0][:, first : first + step] = local.mean + local.scale * kriged[0]
                 if with_std:
                     results[1][:, first : first + step] = np.sqrt(local.variance(*kriged))
@@ -143,14 +138,10 @@ class Predictor:
             errors, variances = Kriging(self.field, self.network, record.departures).leave_one_out()
             maps = np.array([each.leave_one_out() for each in self.means])
             scale_error, scale_variance = self.log_scales.leave_one_out()
-        mean, mean_variance = (
-            own.mean - record.terms @ maps[:, 0],
-            np.square(record.terms) @ maps[:, 1],
-        )
-        local, kriged = (
-            Local(mean, mean_variance, own.scale / np.exp(scale_error), scale_variance),
-            record.departures - errors,
-        )
+        mean = own.mean - record.terms @ maps[:, 0]
+        mean_variance = np.square(record.terms) @ maps[:, 1]
+        local = Local(mean, mean_variance, own.scale / np.exp(scale_error), scale_variance)
+        kriged = record.departures - errors
         return local.mean + local.scale * kriged, np.sqrt(local.variance(kriged, variances))
 
     def simulate(self, targets: Network, count: int, rng: np.random.Generator) -> FloatArray:
@@ -162,14 +153,11 @@ class Predictor:
         self, record: Record, targets: Network, count: int, rng: np.random.Generator
     ) -> FloatArray:
         """`count` draws for each time. An error in a site's map is the same at every time."""
-        kriging, positions = (
-            Kriging(self.field, record.network, record.departures),
-            self._positions(targets),
-        )
+        kriging = Kriging(self.field, record.network, record.departures)
+        positions = self._positions(targets)
         local = self.local(targets, record.terms)
-        departures = kriging.predict(targets, False)[0][:, None] + kriging.draw_errors(
-            targets, count, rng
-        )
+        (kriged,) = kriging.predict(targets, with_variance=False)
+        departures = kriged[:, None] + kriging.draw_errors(targets, count, rng)
         errors = np.array([each.draw_errors(targets, positions, count, rng) for each in self.means])
         scales = local.scale * np.exp(self.log_scales.draw_errors(targets, positions, count, rng))
         draws = local.mean[:, None] + np.tensordot(record.terms, errors, 1) + scales * departures

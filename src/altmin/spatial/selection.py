@@ -28,9 +28,8 @@ def held_out(solution: Solution, residuals: FloatArray) -> FloatArray:
     scores = np.empty(len(blocks))
     with blas_threads_for(residuals.shape[1]):
         for fold in (0, 1):
-            trained = solution.problem.on(np.vstack(blocks[1 - fold :: 2])).solve(
-                _ROUGH, solution.parameters
-            )
+            training = solution.problem.on(np.vstack(blocks[1 - fold :: 2]))
+            trained = training.solve(_ROUGH, solution.parameters)
             scores[fold::2] = list(map(trained.scorer(), blocks[fold::2]))
     return scores
 

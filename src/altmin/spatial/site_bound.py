@@ -21,10 +21,8 @@ class SiteBound(StoredBasis):
     def __init__(self, curve: str, size: int | None, sq_distances: FloatArray) -> None:
         self._reach = float(np.sqrt(sq_distances.max()))
         self._kind = Spline if curve == "spline" else Polynomial
-        fractions, size = (
-            np.sqrt(sq_distances) / self._reach,
-            _SIZES[curve] if size is None else size,
-        )
+        fractions = np.sqrt(sq_distances) / self._reach
+        size = _SIZES[curve] if size is None else size
         try:
             if curve == "spline":
                 basis = spline_basis(fractions, size, decreasing=True)

@@ -27,9 +27,8 @@ class SiteMap:
         if np.abs(self.values - design @ drift).max() <= 1e-13 * np.abs(self.values).max():
             return drift, None
         # One value per site is too little for the flexible curve, which would be overconfident.
-        found = Problem(self.values[None], self.network, "constant", "exponential").solve(
-            Controls(1e-6, 200)
-        )
+        problem = Problem(self.values[None], self.network, "constant", "exponential")
+        found = problem.solve(Controls(1e-6, 200))
         field = Field(found.shape, found.nugget, found.drift_covariance)
         return found.drift, Kriging(field, self.network, found.residuals)
 
@@ -48,11 +47,9 @@ class SiteMap:
     def leave_one_out(self) -> FloatArray:
         """Each value less its prediction from the others, and that error's variance."""
         kriging = self._fit[1]
-        return (
-            np.zeros((2, len(self.values)))
-            if kriging is None
-            else np.concatenate(kriging.leave_one_out())
-        )
+        if kriging is None:
+            return np.zeros((2, len(self.values)))
+        return np.concatenate(kriging.leave_one_out())
 
     def draw_errors(
         self, targets: Network, positions: IntArray, count: int, rng: np.random.Generator

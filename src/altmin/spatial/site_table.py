@@ -25,7 +25,8 @@ AXIS_NAMES = {
     "y": ("y", "northing", "north", "ycoord", "yutm", "utmy"),
     "z": ("z",),
 }
-_DECLARED, _POSSIBLE, _ROW_NUMBERS = range(3)
+# How likely a column is to hold the ids, the likeliest first.
+_DECLARED, _POSSIBLE, _ROW_NUMBERS, _POSITIONS = range(4)
 
 
 class _Ids(NamedTuple):
@@ -64,38 +65,17 @@ class SiteTable:
         else:
             require_distinct(frame.columns, "column")
             frame = frame.reset_index() if frame.index.nlevels > 1 else frame
-            axes = _axis_columns(
-                frame.drop(
-                    columns=[
-                        name
-                        for name in columns_named(frame, covariates)
-                        if name not in _coordinate_names(frame)
-                    ]
-                )
-            )
+            aside = set(columns_named(frame, covariates)) - set(_coordinate_names(frame))
+            axes = _axis_columns(frame.drop(columns=list(aside)))
             axis_of = {plain_name(str(column)): axis for axis, column in axes.items()}
             covariates = tuple(axis_of.get(plain_name(name), name) for name in covariates)
             frame = frame.rename(columns={column: axis for axis, column in axes.items()})
-            axes = {axis: axis for axis in axes}
-            geographic, choices = "lon" in axes, _id_choices(frame, list(axes.values()))
-            coordinates = numeric_columns(
-                frame[list(axes.values())], "the sites", choices[0].labels
-            )
+            geographic, choices = "lon" in axes, _id_choices(frame, list(axes))
+            coordinates = numeric_columns(frame[list(axes)], "the sites", choices[0].labels)
         positions = pd.RangeIndex(len(coordinates), name="site")
         network = Network(coordinates, geographic, positions, labelled=False)
         if covariates and frame is not None:
-            if absent := [name for name in covariates if not columns_named(frame, (name,))]:
-                raise InputError(f"The sites have no column {listing(absent)} for the covariate.")
-            columns = frame[[columns_named(frame, (name,))[0] for name in covariates]]
-            values = numeric_columns(columns, "the sites")
-            if geographic and "lon" in covariates:
-                values = values.copy()
-                values[:, covariates.index("lon")] = network.unwrapped()[:, 0]
-            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-            units = np.array([(low + high) / 2, np.where(high > low, high - low, 1.0)])
-            network = replace(
-                network, covariate_names=covariates, covariate_values=values, covariate_units=units
-            )
+            network = _with_covariates(network, frame, covariates)
         return cls(network, choices)
 
     def share_known(self, labels: Sequence[object]) -> float:
@@ -137,6 +117,21 @@ class SiteTable:
         return network.take(positions)
 
 
+def _with_covariates(network: Network, frame: pd.DataFrame, covariates: tuple[str, ...]) -> Network:
+    if absent := [name for name in covariates if not columns_named(frame, (name,))]:
+        raise InputError(f"The sites have no column {listing(absent)} for the covariate.")
+    columns = frame[[columns_named(frame, (name,))[0] for name in covariates]]
+    values = numeric_columns(columns, "the sites")
+    if network.geographic and "lon" in covariates:
+        values = values.copy()
+        values[:, covariates.index("lon")] = network.unwrapped()[:, 0]
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    units = np.array([(low + high) / 2, np.where(high > low, high - low, 1.0)])
+    return replace(
+        network, covariate_names=covariates, covariate_values=values, covariate_units=units
+    )
+
+
 def _share(labels: Sequence[object], choice: _Ids) -> float:
     return float(np.count_nonzero(find_labels(labels, choice.labels) >= 0)) / max(len(labels), 1)
 
@@ -153,7 +148,7 @@ def _id_choices(frame: pd.DataFrame, axes: list[Any]) -> list[_Ids]:
         if labels.is_unique and (labels.dtype.kind != "f" or not (labels % 1).any()):
             counts_rows = plain_name(str(name)) in ROW_NUMBER_NAMES and labels.dtype.kind == "i"
             choices.append(_Ids(_ROW_NUMBERS if counts_rows else _POSSIBLE, labels))
-    return [*sorted(choices, key=lambda choice: choice.rank), _Ids(_ROW_NUMBERS + 1, frame.index)]
+    return [*sorted(choices, key=lambda choice: choice.rank), _Ids(_POSITIONS, frame.index)]
 
 
 def _coordinate_names(frame: pd.DataFrame) -> list[Any]:

@@ -50,10 +50,8 @@ def unpack(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, An
     """The fields of the model that `pack` was given."""
     curve: Any = CURVES[header["curve"]]
     terms, count = header["time_terms"], len(header["names"])
-    if (len(arrays["coordinates"]), len(arrays["mean_values"])) != (
-        count,
-        count - len(header["left_out"]),
-    ):
+    n_fitted = count - len(header["left_out"])
+    if len(arrays["coordinates"]) != count or len(arrays["mean_values"]) != n_fitted:
         raise InputError("Its arrays do not fit its sites.")
     return {
         **{name: header[name] for name in _PLAIN},

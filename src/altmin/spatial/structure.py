@@ -34,9 +34,9 @@ def transformed(data: Observations, transform: str | None) -> FloatArray:
 
 
 def untransformed(values: FloatArray, transform: str | None) -> FloatArray:
-    return (
-        values if transform is None else np.exp(values) if transform == "log" else np.square(values)
-    )
+    if transform is None:
+        return values
+    return np.exp(values) if transform == "log" else np.square(values)
 
 
 def moments(mean: FloatArray, std: FloatArray, transform: str) -> list[FloatArray]:
@@ -113,10 +113,9 @@ def regress_on_time(
     solvers = {}
     for site, seen in enumerate(observed.T):
         design = (columns[seen] - columns[seen].mean(axis=0)) / scales
-        if len(design) >= 3 * (k + 1) and np.linalg.eigvalsh(design.T @ design)[0] > 0.05 * len(
-            design
-        ):
-            solvers[site] = np.linalg.inv(design.T @ design) / np.outer(scales, scales)
+        count, gram = len(design), design.T @ design
+        if count >= 3 * (k + 1) and np.linalg.eigvalsh(gram)[0] > 0.05 * count:
+            solvers[site] = np.linalg.inv(gram) / np.outer(scales, scales)
     if not (own := list(solvers)):
         raise InputError(
             "No site's record covers enough of the year for these harmonics and trend."
@@ -143,9 +142,8 @@ def _krige_the_rest(values: FloatArray, own: IntArray, network: Network) -> None
     others, known = np.setdiff1d(np.arange(len(network)), own), network.take(own)
     values[others] = values[own].mean()
     if others.size and len(own) >= known.design.shape[1] + 2 and np.ptp(known.points, axis=0).any():
-        values[others] = SiteMap(known, values[own]).at(
-            network.take(others), np.full(len(others), -1), False
-        )[0]
+        site_map, nowhere = SiteMap(known, values[own]), np.full(len(others), -1)
+        values[others] = site_map.at(network.take(others), nowhere, with_variance=False)[0]
 
 
 def _row_means(values: FloatArray) -> FloatArray:

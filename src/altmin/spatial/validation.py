@@ -15,7 +15,7 @@ _NORMAL_975 = 1.959963984540054
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Summarised):
-    """Errors with one site left out at a time. `coverage` is that of the 95% interval.
+    """The `rmse`, the `mae` and the 95% interval's `coverage`, with one site left out at a time.
 
     `by_site` has the `count`, `rmse`, `mae`, `bias` (value less prediction) and `coverage` of each
     site, and its `score`: the root mean square of its errors in standard deviations, ideally 1.
@@ -40,7 +40,8 @@ class Validation(Summarised):
             "score": (scores**2).mean() ** 0.5,
         }
         overall = np.sqrt(np.nanmean(errors**2)), np.nanmean(np.abs(errors)), np.nanmean(inside)
-        return cls(float(overall[0]), float(overall[1]), float(overall[2]), pd.DataFrame(by_site))
+        rmse, mae, coverage = map(float, overall)
+        return cls(rmse, mae, coverage, pd.DataFrame(by_site))
 
     def _contents(self) -> Contents:
         """The overall scores, and the sites that the others predict worst."""
@@ -62,5 +63,6 @@ class Validation(Summarised):
         return f"<spatial.Validation: RMSE {figure(self.rmse)}, coverage {self.coverage:.1%}>"
 
     def to_dict(self) -> dict[str, Any]:
+        """The overall scores and those of each site as plain values."""
         by_site = self.by_site.set_axis(label_texts(self.by_site.index)).to_dict("index")
         return {"rmse": self.rmse, "mae": self.mae, "coverage": self.coverage, "by_site": by_site}
