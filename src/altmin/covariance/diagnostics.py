@@ -12,8 +12,8 @@ from altmin.core.convergence import Controls
 from altmin.core.errors import InputError
 from altmin.core.resources import blas_threads_for
 from altmin.core.symmetric import least_eigenvalue
-from altmin.covariance.methods import newton
 from altmin.covariance.objectives import Deviance
+from altmin.covariance.rebased import newton
 from altmin.covariance.span import Span
 from altmin.covariance.starts import inside
 
@@ -85,7 +85,7 @@ def _judge_basis(
     """
     sample, n = deviance.sample, len(deviance.sample)
     freedom = n * (n + 1) / 2 - len(inner)
-    best = newton(deviance, span, inside(span, inner, sample), Controls(1e-4, 50))[0]
+    best = newton(deviance, span, inside(span, inner, sample), Controls(1e-4, 50)).coefficients
     matrix = span.operator.combine(best)
     whitened = float(np.square(eigh(sample, matrix, eigvals_only=True) - 1).sum())
     if freedom < 1 or whitened < 1e-12 * n:
@@ -104,5 +104,5 @@ def _judge_basis(
         - 2 * np.einsum("kij,kji->", absorbed, absorbed)
     )
     plain = np.square(sample.ravel() - (directions @ sample.ravel()) @ directions).sum()
-    disagreement = abs(math.log(noise / plain / replicates)) if noise > 0 < plain else 0.0
+    disagreement = abs(math.log(noise / plain / replicates)) if noise > 0 and plain > 0 else 0.0
     return replicates, disagreement > math.log(3 * allowed) and whitened > 0.01 * n

@@ -7,20 +7,22 @@ from typing import Any
 import pandas as pd
 
 from altmin.core.arrays import FloatArray
-from altmin.core.cholesky import is_definite
-from altmin.core.convergence import Callback, Controls, Convergence
+from altmin.core.convergence import Callback, Controls
 from altmin.core.errors import InputError, require_choice
 from altmin.core.resources import blas_threads_for
 from altmin.core.symmetric import floored_inverse
-from altmin.covariance import methods
 from altmin.covariance.bases import checked_basis
+from altmin.covariance.convex_concave import FLOOR, ConvexConcave
 from altmin.covariance.diagnostics import diagnose
 from altmin.covariance.least_squares import minimise_norm
 from altmin.covariance.objectives import Deviance
+from altmin.covariance.rebased import Solution, newton
 from altmin.covariance.results import Fit
 from altmin.covariance.span import Span
 from altmin.covariance.starts import inside
 from altmin.covariance.symmetry import symmetrised
+from altmin.covariance.trust_region import within_trust_region
+from altmin.covariance.valleys import best_valley
 from altmin.io.matrices import square_matrix
 
 # The methods that apply, by objective and trust region.
@@ -105,7 +107,7 @@ def fit(
                 sample, span, objective == "spectral", method, controls(gap_tol)
             )
         elif trust_region:
-            inner, convergence = _trusted(
+            inner, convergence = within_trust_region(
                 Deviance.of(sample, span.operator), span, method, controls(gap_tol)
             )
         else:
@@ -116,16 +118,13 @@ def fit(
         matrix = span.operator.combine(inner)
     convergence.warn_if_failed()
     description = f"{objective} by {method}" + ", within the trust region" * trust_region
+    reaches_bounds = objective == "likelihood" and not trust_region and subproblem == "newton"
     return Fit(
         description=description,
         names=span.names,
         labels=labels,
         coefficients=span.given(inner),
-        on_boundary=span.on_boundary(
-            inner,
-            exact=convergence.residual == 0
-            or (objective == "likelihood" and not trust_region and subproblem == "newton"),
-        ),
+        on_boundary=span.on_boundary(inner, exact=reaches_bounds or convergence.residual == 0),
         values=matrix,
         objective=convergence.history[-1],
         other_optima=other_optima,
@@ -134,9 +133,7 @@ def fit(
     )
 
 
-def nearest_precision(
-    sample_cov: object, *, floor: float = methods.FLOOR
-) -> pd.DataFrame | FloatArray:
+def nearest_precision(sample_cov: object, *, floor: float = FLOOR) -> pd.DataFrame | FloatArray:
     """Y⁻¹, with the eigenvalues of Y first raised to at least `floor` times the largest.
 
     It exists for a singular or indefinite Y too.
@@ -186,41 +183,25 @@ def _most_likely(
     start: Any,
     search: bool,
     controls: Controls,
-) -> tuple[methods.Solution, tuple[float, ...]]:
+) -> tuple[Solution, tuple[float, ...]]:
     sample = deviance.sample
     guess = span.nearest(sample) if isinstance(start, str) else span.inner(start)
     point = inside(span, guess, sample)
     if method == "newton":
 
-        def descend(other: FloatArray) -> methods.Solution:
-            return methods.newton(deviance, span, other, controls)
+        def descend(other: FloatArray) -> Solution:
+            return newton(deviance, span, other, controls)
 
         first = descend(point)
     else:
-        procedure = methods.ConvexConcave(deviance, span, subproblem)
+        procedure = ConvexConcave(deviance, span, subproblem)
 
-        def descend(other: FloatArray) -> methods.Solution:
+        def descend(other: FloatArray) -> Solution:
             return procedure.minimise(deviance(other).precision, other, controls)
 
-        matrix = (
-            sample
-            if isinstance(start, str) and start == "likelihood"
-            else span.operator.combine(guess)
-        )
+        from_sample = isinstance(start, str) and start == "likelihood"
+        matrix = sample if from_sample else span.operator.combine(guess)
         # A start with no positive direction has no floor to raise the others to.
         matrix = matrix if matrix.diagonal().max() > 0 else span.operator.combine(point)
-        first = procedure.minimise(floored_inverse(matrix, methods.FLOOR), point, controls)
-    return methods.best_valley(deviance, span, first, descend) if search else (first, ())
-
-
-def _trusted(
-    deviance: Deviance, span: Span, method: str, controls: Controls
-) -> tuple[FloatArray, Convergence]:
-    """If the free minimum lies in the region, it is the answer, and more accurately found."""
-    sample = deviance.sample
-    if method == "newton" and deviance.rank == len(sample):
-        start = inside(span, span.nearest(sample), sample)
-        inner, _, convergence = methods.newton(deviance, span, start, controls)
-        if convergence.converged and is_definite(2 * sample - span.operator.combine(inner)):
-            return inner, convergence
-    return methods.within_trust_region(deviance, span, method, controls)
+        first = procedure.minimise(floored_inverse(matrix, FLOOR), point, controls)
+    return best_valley(deviance, span, first, descend) if search else (first, ())

@@ -92,6 +92,10 @@ class Deviance:
     def __call__(self, coefficients: FloatArray) -> "DeviancePoint":
         return DeviancePoint(self, coefficients)
 
+    def value_and_gradient(self, coefficients: FloatArray) -> tuple[float, FloatArray]:
+        point = self(coefficients)
+        return point.objective, point.gradient()
+
     def profile(self, points: FloatArray) -> FloatArray:
         """f at the best multiple of each row of `points`, or NaN outside the cone."""
         values, work = np.empty(len(points)), np.empty((2, *self.sample.shape))

@@ -1,21 +1,72 @@
-"""Other starts for the likelihood, which can have several local minima.
+"""The search for other local minima of f, which can have several.
 
 From a minimum, the search looks along the Hessian's axes, out to the edge of the cone. It restarts
 wherever f turns down again, and along the flattest axes if the minimum is a shallow one.
 """
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from operator import itemgetter
 
 import numpy as np
 from scipy.linalg import lapack
 
 from altmin.core.arrays import FloatArray
 from altmin.core.cholesky import is_definite
+from altmin.core.convergence import Controls
+from altmin.core.symmetric import floored_inverse
+from altmin.covariance.convex_concave import FLOOR, ConvexConcave
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
 from altmin.covariance.operator import whiten
+from altmin.covariance.rebased import Solution, newton
+from altmin.covariance.span import Span
 
 _FRACTIONS = np.array([0.5, 0.75, 0.9, 0.97])
 _MOST_AXES = 6
 # The Hessian's least eigenvalue relative to the information: 1 for a perfect fit.
 _SHALLOW, _DEEP = 0.5, 0.85
+
+
+def best_valley(
+    deviance: Deviance, span: Span, first: Solution, descend: Callable[[FloatArray], Solution]
+) -> tuple[Solution, tuple[float, ...]]:
+    """The best solution that `descend` reaches from other starts, and f at the worse minima."""
+    coefficients, point, convergence = first
+    if not convergence.converged:
+        return first, ()
+    found = []
+    for start in _starts(deviance, span, coefficients, point):
+        with suppress(np.linalg.LinAlgError):
+            _, trial, outcome = newton(deviance, span, start, Controls(1e-5, 50))
+            if outcome.converged or trial.objective < point.objective:
+                found.append((trial.objective, start))
+    distinct = 1e-7 * len(deviance.sample) + point.rounding
+    lowest, start = min(found, key=itemgetter(0), default=(math.inf, coefficients))
+    if lowest < point.objective - distinct:
+        second = descend(start)
+        if second.point.objective < point.objective - distinct:
+            best, worse = best_valley(deviance, span, second, descend)
+            others = (f for f in worse if abs(f - point.objective) > distinct)
+            return best, (*others, point.objective)
+    values = np.sort([point.objective, *(value for value, _ in found)]) if found else np.zeros(1)
+    return first, tuple(values[1:][np.diff(values) > distinct].tolist())
+
+
+def _starts(
+    deviance: Deviance, span: Span, coefficients: FloatArray, point: DeviancePoint
+) -> Iterator[FloatArray]:
+    with suppress(np.linalg.LinAlgError):
+        # The point may be in coordinates of its own.
+        point = point if point.deviance is deviance else deviance(coefficients)
+        yield from other_starts(deviance, point, coefficients, span.lower)
+        sample = deviance.sample
+        # Where Ω is far above Y, another valley may fit the small eigenvalues of Y instead.
+        if len(sample) <= EXACT_ORDER and not is_definite(
+            20 * sample - span.operator.combine(coefficients)
+        ):
+            procedure = ConvexConcave(deviance, span, "newton")
+            yield procedure.round(floored_inverse(sample, FLOOR), coefficients).coefficients
 
 
 def other_starts(
