@@ -97,7 +97,7 @@ class Kriging:
     def draw_errors(self, targets: Network, count: int, rng: np.random.Generator) -> FloatArray:
         """Draws of what `predict` misses, times × count × targets, by kriging simulated data."""
         field = self._field
-        (n_times, n) = self._observed.shape
+        n_times, n = self._observed.shape
         sites = self._network.joined(targets)
         draws = field.draw(sites, n_times * count, rng)
         if q := len(field.drift_covariance):
