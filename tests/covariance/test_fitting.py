@@ -295,3 +295,13 @@ def test_flags_may_be_numpy_booleans():
 def test_a_start_that_is_not_numbers_is_refused():
     with pytest.raises(InputError, match="`start` must be"):
         covariance.fit(SAMPLE, BASIS, start=list("abcd"))
+
+
+def test_the_trust_region_of_an_ill_conditioned_sample_does_not_depend_on_units():
+    hilbert = 1 / (1 + np.add.outer(range(6), range(6)))
+    fits = [
+        covariance.fit(unit * hilbert, covariance.toeplitz_basis(6), trust_region=True).matrix
+        / unit
+        for unit in (1, 3, 1e16)
+    ]
+    np.testing.assert_allclose(fits[1:], [fits[0]] * 2, atol=1e-6 * fits[0].max())

@@ -59,7 +59,7 @@ def test_a_far_outlier_neither_hides_the_clusters_nor_collapses(rng, far):
     assert_sound(model, rows)
     assert adjusted_rand_score(model.predict(rows)[1:], labels[1:]) == 1
     assert np.linalg.eigvalsh(model.covariances).min() > 0.2
-    assert "regularised" in model.summary()
+    assert "handicapped: 1 regularised" in model.summary()
 
 
 def test_many_repeats_of_one_row_give_no_spike(rng):

@@ -204,3 +204,9 @@ def test_a_model_with_a_numpy_integer_option_can_be_saved(tmp_path):
     model = spatial.fit(WIDE, SITES, harmonics=np.int64(0))
     model.save(tmp_path / "model.npz")
     assert load(tmp_path / "model.npz").summary() == model.summary()
+
+
+def test_a_basis_size_is_not_ignored():
+    values, points, _ = textbook.network()
+    with pytest.raises(InputError, match="`basis_size` belongs to a spline"):
+        spatial.fit(values, points, basis_size=5)

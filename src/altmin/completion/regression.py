@@ -14,6 +14,7 @@ from altmin.core.arrays import FloatArray
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.loop import iterate
 from altmin.core.rows import Conditioned, GappyRows
+from altmin.core.symmetric import symmetric_part
 
 # The variance of a level that is left free, for values of variance 1.
 _FREE = 100.0
@@ -68,7 +69,7 @@ class Law:
         moments = (whitened.T @ whitened - self._given.conditioner.projector_sum()) / count
         moments += np.eye(size) - shift.T @ shift
         covariance = cholesky.congruence(moments, inverse=False, transpose=False)
-        covariance = (covariance + covariance.T) / 2 + self.ridge * np.eye(size)
+        covariance = symmetric_part(covariance) + self.ridge * np.eye(size)
         if self.table.levels:
             averages = covariance.mean(axis=0)
             covariance += averages.mean() + _FREE + 1 / size - np.add.outer(averages, averages)

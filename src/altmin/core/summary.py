@@ -50,4 +50,4 @@ def layout(title: str, rows: Mapping[str, str]) -> str:
 def aligned(cells: Sequence[Sequence[str]]) -> str:
     """Rows of cells, flush right in their columns."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
+    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells)

@@ -11,7 +11,7 @@ from altmin.core.loop import iterate
 from altmin.covariance.newton import Iterate, Newton, stuck
 from altmin.covariance.objectives import EXACT_ORDER, Deviance, DeviancePoint
 from altmin.covariance.operator import StoredBasis, whiten
-from altmin.covariance.span import Span, orthogonalising
+from altmin.covariance.span import Span
 
 #: The basis is made orthogonal again once Ω's inflation has grown by this factor.
 _REBASE = 30.0
@@ -60,8 +60,7 @@ def newton(deviance: Deviance, span: Span, start: FloatArray, controls: Controls
         current, solver, transform, inflation = last
         if current.point.inflation > _REBASE * inflation:
             whitened = whiten(span.operator.matrices, current.point.lower_factor)
-            factor = np.linalg.qr(whitened.reshape(len(whitened), -1).T, mode="r")
-            transform = orthogonalising(np.asarray(factor), np.isinf(span.lower))
+            transform = span.orthogonalising(whitened)
             matrices = np.tensordot(transform.T, span.operator.matrices, 1)
             solver = Newton(replace(deviance, operator=StoredBasis(matrices)), span.lower, n)
             coefficients = np.maximum(np.linalg.solve(transform, last.coefficients), span.lower)

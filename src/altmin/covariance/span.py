@@ -58,7 +58,7 @@ class Span:
         if n_falling:
             drops[:n_falling, :n_falling] = np.triu(np.ones((n_falling, n_falling)))
             lower[: n_falling - 1] = 0.0
-        transform = orthogonalising(factor @ drops, np.isinf(lower))
+        transform = _orthogonalising(factor @ drops, np.isinf(lower))
         # In place and in pieces, as a second copy of a large basis costs as much as a sweep.
         mixing = (drops @ transform).T.copy()
         for first in range(0, flat.shape[1], _PIECE):
@@ -86,6 +86,11 @@ class Span:
         if coefficients.shape != self.lower.shape or not np.isfinite(coefficients).all():
             raise InputError(f"`start` must hold {len(self.lower)} finite coefficients.")
         return np.asarray(np.maximum(np.linalg.solve(self.jacobian, coefficients), self.lower))
+
+    def orthogonalising(self, whitened: FloatArray) -> FloatArray:
+        """To these coordinates, from ones that suit the metric in which the basis is `whitened`."""
+        factor = np.linalg.qr(whitened.reshape(len(whitened), -1).T, mode="r")
+        return _orthogonalising(np.asarray(factor), np.isinf(self.lower))
 
     def on_boundary(self, inner: FloatArray, *, exact: bool = True) -> BoolArray:
         """Which coefficients a bound holds. Interior methods only come near one."""
@@ -151,7 +156,7 @@ def _factor(flat: FloatArray) -> tuple[FloatArray, Any]:
     return factor, np.empty(0, dtype=np.intp)
 
 
-def orthogonalising(factor: FloatArray, free: BoolArray) -> FloatArray:
+def _orthogonalising(factor: FloatArray, free: BoolArray) -> FloatArray:
     """T such that the columns of `factor` · T have unit length and are orthogonal to free ones."""
     if free.all():
         return np.asarray(lapack.dtrtri(factor)[0])

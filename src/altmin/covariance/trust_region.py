@@ -1,5 +1,7 @@
 """Minimise f = log det Ω + tr(Ω⁻¹Y) over 0 ≺ Ω ⪯ 2Y, where it is convex."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from altmin.core.arrays import FloatArray
@@ -58,6 +60,11 @@ def within_trust_region(
         value = point.objective
         return Local(value, point.gradient(), 2 * average - fisher, value, value - least + n)
 
+    # In Y's metric the basis can be all but dependent, and the solver squares that condition.
+    transform = span.orthogonalising(whitened.matrices)
+    blocks = [Block(offset, np.tensordot(transform.T, slopes, 1)) for offset, slopes in blocks]
+    deviance = replace(deviance, operator=StoredBasis(blocks[0].slopes))
+    start = np.asarray(np.linalg.solve(transform, start), float)
     solver = InteriorPoint(local, blocks, quadratic=False)
     best, convergence = solver.minimise(start, local(start).scale, controls)
-    return best.x, convergence
+    return transform @ best.x, convergence

@@ -13,6 +13,7 @@ import numpy as np
 from altmin.core.arrays import EPSILON
 from altmin.core.errors import InfeasibleError, InputError, require_count
 from altmin.core.spectrum import Spectrum, shift_to_total
+from altmin.core.symmetric import symmetric_part
 
 
 class Operator(Protocol):
@@ -177,7 +178,7 @@ def semidefinite(floor: float = 0.0) -> Operator:
         if x.ndim != 2 or x.shape[0] != x.shape[1] or x.dtype.kind == "c":
             raise InputError(f"`semidefinite` needs a real square matrix, not shape {x.shape}.")
         lift = floor * np.eye(len(x), dtype=x.dtype)
-        return Spectrum.of((x + x.T) / 2 - lift).positive_part() + lift
+        return Spectrum.of(symmetric_part(x) - lift).positive_part() + lift
 
     return _projection(nearest)
 

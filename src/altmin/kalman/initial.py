@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning, matrix_balance, solve_discrete_lyapunov
 
 from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.symmetric import symmetric_part
 
 #: Rounding moves a repeated unit root by about this much.
 _MARGIN = 1e-6
@@ -41,7 +42,7 @@ def lyapunov(transition: FloatArray, noise: FloatArray) -> FloatArray:
     # The estimated condition still reflects unequal units, which do the solution no harm.
     with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
         solution = solve_discrete_lyapunov(balanced, noise / units) * units
-    return np.asarray((solution + solution.T) / 2)
+    return symmetric_part(np.asarray(solution, float))
 
 
 def initial_covariance(

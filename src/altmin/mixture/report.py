@@ -88,11 +88,12 @@ def describe(
                 one["covariance"],
                 f"{one['bic']:,.2f}",
                 f"{one['icl']:,.2f}",
+                f"handicapped: {one['regularised']} regularised" * bool(one["regularised"]),
             ]
             for one in fitted.comparison[:_MOST_CANDIDATES]
         ]
         rows[f"best of {len(fitted.comparison)}"] = aligned(
-            [["components", "", "BIC", "ICL"], *best]
+            [["components", "", "BIC", "ICL", ""], *best]
         )
     notes = {
         "regularised": fitted.regularised

@@ -86,6 +86,8 @@ def fit(
     require_choice("variances", variances, ("equal", "site"))
     require_choice("transform", transform, (None, "sqrt", "log"))
     require_count("`harmonics`", harmonics, least=0)
+    if basis_size is not None and CURVES[curve].valid_anywhere:
+        raise InputError(f"`basis_size` belongs to a spline or polynomial curve, not {curve!r}.")
     controls = Controls(tol, max_sweeps, accelerate, progress, callback)
     covariates = [covariates] if isinstance(covariates, str) else covariates
     names = () if covariates is None else tuple(covariates)
