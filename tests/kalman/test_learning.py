@@ -318,9 +318,9 @@ def test_poor_starts_reach_the_maximum(rng):
     )
     fits = [
         kalman.fit(z * units, start, free=["transition", "process_noise"])
-        for units in (1, [1e-4, 1, 1e4])
+        for units in (1, [1e-4, 1, 1e4], [1e-8, 1, 1e8])
     ]
-    assert fits[0].loglik == pytest.approx(fits[1].loglik)
+    assert np.ptp([found.loglik for found in fits]) < 1e-6
     start = kalman.StateSpace(transition=0.5, observation=1, process_noise=1, observation_noise=1)
     z = replace(start, transition=1.03, initial_mean=5, initial_cov=1).simulate(200)[1]
     assert kalman.fit(

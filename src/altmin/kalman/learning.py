@@ -175,22 +175,31 @@ class Point:
     def rescaled(self) -> "Point":
         """With free variances scaled to fit, if that helps: all together, then those far off."""
         point = self
-        for together in (True, True, False, False, False, False):
-            found, values = point.found, point.values.copy()
-            for block, part in self.problem.blocks:
-                if block.name in NOISES:
-                    curvatures = found.curvatures[block.name].diagonal()
-                    ratios = 1 + 2 * found.slopes[block.name].diagonal() / np.where(
-                        curvatures > 0, curvatures, np.inf
-                    )
-                    if together:
-                        ratios[:] = found.squares / self.problem.likelihood.n_cells or 1
-                    ratios = np.maximum(ratios, 1e-10)
-                    is_off = np.abs(np.log10(ratios)) > (0.3 if together else 3)
-                    values[part] = block.rescaled(values[part], np.where(is_off, ratios, 1))
-            if (values != point.values).any():
-                point = min(point, self._at(values), key=lambda one: one.objective)
+        for together, rounds in ((True, 2), (False, 20)):
+            for _ in range(rounds):
+                values = point._rescaled_values(together)
+                if (values == point.values).all():
+                    break
+                if not (trial := self._at(values)).objective < point.objective:
+                    break
+                point = trial
         return point
+
+    def _rescaled_values(self, together: bool) -> FloatArray:
+        found, values = self.found, self.values.copy()
+        for block, part in self.problem.blocks:
+            if block.name in NOISES:
+                curvatures = found.curvatures[block.name].diagonal()
+                curvatures = np.where(curvatures > 0, curvatures, np.inf)
+                ratios = 1 + 2 * found.slopes[block.name].diagonal() / curvatures
+                # A stationary start adds to the slope, so a ratio below zero only means "less".
+                ratios = np.where(ratios > 0, ratios, 0.99e-3)
+                if together:
+                    ratios[:] = found.squares / self.problem.likelihood.n_cells or 1
+                ratios = np.maximum(ratios, 1e-10)
+                is_off = np.abs(np.log10(ratios)) > (0.3 if together else 3)
+                values[part] = block.rescaled(values[part], np.where(is_off, ratios, 1))
+        return values
 
     def sweep(self) -> "Point":
         if self.found.squares < 1e-20 * self.problem.likelihood.n_cells:
