@@ -185,3 +185,31 @@ def solve_rows(
                 for j in range(k):
                     total += inverse[i, j] * scratch[j]
                 row[index[i]] = total
+
+
+@kernel
+def add_forms(
+    inverses: FloatArray,
+    columns: IntArray,
+    starts: IntArray,
+    sign: float,
+    vectors: FloatArray,
+    scratch: FloatArray,
+    totals: FloatArray,
+) -> None:
+    """Add `sign` · vᵀKv to each pattern's row of `totals`, for every column v of `vectors`."""
+    offset, count = 0, vectors.shape[1]
+    part, image = scratch[0], scratch[1]
+    for g in range(len(starts) - 1):
+        k = starts[g + 1] - starts[g]
+        for i in range(k):
+            row = vectors[columns[starts[g] + i]]
+            for j in range(count):
+                part[i, j] = row[j]
+        if k and count:
+            inverse = inverses[offset:]
+            _gemm((_PLAIN, _PLAIN, count, k, k, sign, part, count, inverse, k, 0.0, image, count))
+        for i in range(k):
+            for j in range(count):
+                totals[g, j] += part[i, j] * image[i, j]
+        offset += k * k

@@ -88,15 +88,13 @@ class Conditioner:
         totals = np.zeros((len(self._patterns.counts), len(rows)))
         totals[:n_full] = np.einsum("ij,ij->i", whitened, whitened)
         weights = cholesky.apply(whitened, inverse=True, transpose=True)
+        scratch = np.empty((2, self._largest, len(rows)))
         for run in self._runs:
-            source, sign = (weights.T.copy(), -1) if run.by_gaps else (rows.T.copy(), 1)
-            inverses, offset = self._inverses(run), 0
-            for pattern, (start, end) in enumerate(pairwise(run.starts), run.first):
-                part, size = source[self._columns[start:end]], end - start
-                inverse = inverses[offset : offset + size**2].reshape(size, size)
-                offset += size**2
-                if size:
-                    totals[pattern] += sign * np.einsum("ij,ij->j", part, product(inverse, part))
+            source, sign = (weights.T.copy(), -1.0) if run.by_gaps else (rows.T.copy(), 1.0)
+            blocks.add_forms(
+                self._inverses(run), self._columns, run.starts, sign, source, scratch,
+                totals[run.first :],
+            )  # fmt: skip
         return totals
 
     def projector_sum(self) -> FloatArray:
