@@ -11,6 +11,7 @@ import pandas as pd
 from altmin.completion.sparse import stretches
 from altmin.core.errors import DataWarning, InputError, warn
 from altmin.io.labels import label_texts, storable_labels
+from altmin.io.tables import in_native_order
 
 _MOST = 2**31 - 1
 
@@ -105,13 +106,6 @@ class Ids:
         """An array of numbers or times if they are that, and else a list for JSON."""
         plain = self.labels.to_numpy()
         return plain if plain.dtype.kind in "iufMmb" else storable_labels(self.labels)
-
-
-def in_native_order(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """pandas can neither hash nor index big-endian numbers, such as FITS and netCDF files hold."""
-    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
-        return column.astype(column.dtype.newbyteorder())
-    return column
 
 
 def warn_of_unknown(fate: str, **counts: int) -> None:

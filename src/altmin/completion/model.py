@@ -15,7 +15,7 @@ from altmin.completion.als import Settings
 from altmin.completion.deviations import Deviations
 from altmin.completion.factors import Factors
 from altmin.completion.holdout import LEAST_ENTRIES, Holdout
-from altmin.completion.ids import Ids, in_native_order, warn_of_unknown
+from altmin.completion.ids import Ids, warn_of_unknown
 from altmin.completion.ratings import Ratings
 from altmin.completion.report import Report, describe
 from altmin.completion.roles import roles_in, table_of
@@ -30,7 +30,7 @@ from altmin.core.summary import Contents, Summarised
 from altmin.io.archive import write_archive
 from altmin.io.labels import find_labels
 from altmin.io.matrices import in_row_order
-from altmin.io.tables import as_series
+from altmin.io.tables import as_series, in_native_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from altmin.completion.ids import Ids, in_native_order
+from altmin.completion.ids import Ids
 from altmin.completion.roles import roles_in, table_of
 from altmin.completion.sparse import Entries, grouped, merged, stretches, transposed
 from altmin.core.arrays import RealArray
 from altmin.core.errors import InputError
 from altmin.io.labels import label_text
 from altmin.io.measurements import Measurements
-from altmin.io.tables import numeric_columns
+from altmin.io.tables import in_native_order, numeric_columns
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from altmin.completion import ridge, tall
 from altmin.completion.sparse import Entries, Rows, Side, joined_rows
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.cluster import LazyChunks
-from altmin.core.gaps import starts_of
+from altmin.core.gaps import places_by_piece, starts_of
 from altmin.core.resources import require_memory
 
 
@@ -33,9 +33,7 @@ class SpreadSide:
 
     def by_piece(self, places: IntArray) -> list[IntArray]:
         """Sorted `places` among all entries, as places in each piece."""
-        firsts = starts_of(self.counts)[self.bounds]
-        parts = np.split(places, np.searchsorted(places, firsts[1:-1]))
-        return [own - first for own, first in zip(parts, firsts, strict=False)]
+        return places_by_piece(places, starts_of(self.counts)[self.bounds])
 
 
 class _Shared:

@@ -95,3 +95,10 @@ class Cholesky:
             1.0, factor, half.T, side=1, lower=1, trans_a=not transpose, overwrite_b=1
         )
         return np.asarray(both).T
+
+    def whitened(self, stack: FloatArray) -> FloatArray:
+        """L⁻¹SL⁻ᵀ for each symmetric S of a `stack`, as a new one."""
+        result = stack.copy()
+        for matrix in result:
+            matrix[...] = self.congruence(matrix, inverse=True, transpose=False)
+        return result

@@ -122,3 +122,9 @@ def starts_of(lengths: IntArray) -> IntArray:
 def owners_of(starts: IntArray) -> IntArray:
     """For each place, which of the pieces with these `starts` it is in."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def places_by_piece(places: IntArray, starts: IntArray) -> list[IntArray]:
+    """Sorted `places`, as places within each of the pieces with these `starts`."""
+    parts = np.split(places, np.searchsorted(places, starts[1:-1]))
+    return [own - first for own, first in zip(parts, starts, strict=False)]

@@ -60,9 +60,7 @@ class _Whitened:
     def __init__(self, block: Block, x: FloatArray, dual_root: FloatArray | float) -> None:
         self._factor = factor = Cholesky(block.at(x))
         self.logdet, self.identity = factor.logdet, np.eye(len(block.offset))
-        slopes = block.slopes.copy()
-        for slope in slopes:
-            slope[...] = factor.congruence(slope, inverse=True, transpose=False)
+        slopes = factor.whitened(block.slopes)
         self.block = Block(self.identity, slopes)
         # Carrying Z as a factor keeps its small eigenvalues accurate.
         root = (

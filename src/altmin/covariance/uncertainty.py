@@ -28,9 +28,7 @@ def standard_errors(
         cholesky = Cholesky(span.operator.combine(inner))
         conditioner = Conditioner(cholesky, patterns)
         # With K = L⁻¹FL⁻ᵀ and X whitened too, these sum tr(ΠKₖΠKₗ), XᵀΠX and XᵀΠKₖΠX.
-        terms = np.array(
-            [cholesky.congruence(one.copy(), inverse=True, transpose=False) for one in matrices]
-        )
+        terms = cholesky.whitened(matrices)
         sums = np.array([conditioner.sandwich_sum(term) for term in terms])
         information = sums.reshape(m, -1) @ terms.reshape(m, -1).T
         columns = cholesky.apply(design.T.copy(), inverse=True, transpose=False)

@@ -172,3 +172,10 @@ def numeric_columns(
         row, column = np.argwhere(np.isinf(values))[0].tolist()
         raise refuse(row, column, "is infinite")
     return values
+
+
+def in_native_order(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """pandas can neither hash nor index big-endian numbers, such as FITS and netCDF files hold."""
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        return column.astype(column.dtype.newbyteorder())
+    return column

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from altmin.core.arrays import FloatArray
+from altmin.core.arrays import FloatArray, largest_size
 from altmin.core.devices import is_positive_definite
 from altmin.core.resources import require_memory
 from altmin.kalman import passes
@@ -41,8 +41,7 @@ def superposed(system: System, groups: Groups, wanted: Collection[str]) -> Recor
     unit, whitening = _responses(at_rest, impulses, drifts[:0], wanted)
 
     # A product has no differences of near values in it, so a high level costs it more digits.
-    level = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    if level * np.abs(whitening).max() > _HIGHEST_LEVEL:
+    if largest_size(values) * np.abs(whitening).max() > _HIGHEST_LEVEL:
         return None
 
     require_memory(8 * count * length * dx, f"{count:,} series of {length:,} steps")

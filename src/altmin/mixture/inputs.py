@@ -13,7 +13,7 @@ from altmin.core.resources import require_memory
 from altmin.core.symmetric import averaged
 from altmin.io.labels import storable_labels
 from altmin.io.measurements import Measurements
-from altmin.io.tables import as_frame, numeric_array
+from altmin.io.tables import as_frame, in_native_order, numeric_array
 from altmin.mixture.training import Training
 
 #: The most components that "auto" tries.
@@ -54,9 +54,7 @@ def row_weights(option: Any, data: Measurements) -> FloatArray | None:
 
 def row_labels(option: Any, data: Measurements, k: int | None) -> tuple[IntArray, list[Any]]:
     """Each row's component, or −1, and the names of the components."""
-    given = data.per_row(option, "`start`")
-    # pandas cannot hash big-endian numbers.
-    labels = pd.Series(given.astype(given.dtype.newbyteorder("=")))
+    labels = in_native_order(pd.Series(data.per_row(option, "`start`")))
     codes, found = pd.factorize(labels.mask(labels.isin([-1, "-1", ""])), sort=True)
     names: list[Any] = (
         found.tolist() if found.inferred_type == "boolean" else storable_labels(found)

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from altmin.core.arrays import BoolArray, FloatArray
+from altmin.core.symmetric import symmetric_part
 from altmin.mixture.training import Training
 
 #: As parts of a column's spread.
@@ -85,7 +86,7 @@ class Redundancy:
         noise = np.maximum(self.noise**2, 1e-10 * spread.diagonal(0, 1, 2) * ~self.kept)
         spread += noise[..., None] * np.eye(len(self.kept))
         means = self.centre + (means - self.centre[self.kept]) @ self.slopes.T
-        return means, (spread + spread.mT) / 2
+        return means, symmetric_part(spread)
 
 
 def _follows(

@@ -11,7 +11,7 @@ import pandas as pd
 from altmin.core.arrays import FloatArray, IntArray
 from altmin.core.cluster import LazyChunks
 from altmin.core.errors import InputError
-from altmin.core.gaps import starts_of
+from altmin.core.gaps import places_by_piece, starts_of
 from altmin.io.lazy_table import LazyTable
 from altmin.io.measurements import Measurements
 from altmin.mixture.inputs import row_weights
@@ -64,8 +64,7 @@ def _drawn(table: LazyTable, parts: LazyChunks, counts: IntArray, size: int, see
     ranks = np.sort(generator.choice(firsts[-1], size, replace=False, shuffle=False))
     if firsts[-1] == len(table):
         return ranks
-    runs = np.split(ranks, np.searchsorted(ranks, firsts[1:-1]))
-    local = [run - first for run, first in zip(runs, firsts, strict=False)]
+    local = places_by_piece(ranks, firsts)
     places = parts.each(lambda part, own: np.flatnonzero(part[1])[own], beside=local)
     return np.concatenate([own + start for own, start in zip(places, table.starts, strict=False)])
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from altmin.core.arrays import EPSILON, FloatArray, IntArray
+from altmin.core.arrays import EPSILON, FloatArray, IntArray, largest_size
 from altmin.core.convergence import Controls, Convergence
 from altmin.core.errors import InputError
 from altmin.core.gaps import Replicates
@@ -21,11 +21,6 @@ from altmin.spatial.flexible import NUGGET_FLOOR, FlexibleBasis
 from altmin.spatial.network import Network
 from altmin.spatial.screening import require_workable
 from altmin.spatial.site_bound import SiteBound
-
-
-def _largest_size(values: FloatArray) -> float:
-    """Of those that are not NaN, without a copy."""
-    return float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +61,14 @@ class Problem:
         """A rough mean, and the likelihood less it, so that a large offset costs no precision."""
         values = self.values[:, self.order]
         observed = ~np.isnan(values)
-        size = _largest_size(values)
+        size = largest_size(values)
         centre: FloatArray = np.zeros(1)
         if self.mean != "zero":
             centre = np.atleast_1d(
                 values.mean(axis=0 if self.mean == "site" else None, where=observed)
             )
         values -= centre
-        spread = _largest_size(values)
+        spread = largest_size(values)
         if spread <= 8 * EPSILON * size:
             raise InputError("The values do not vary about their mean, so there is nothing to fit.")
         require_workable(spread, "The values")
